@@ -19,14 +19,16 @@ pub fn nodeseal(args: &[&str]) -> Command {
 
 /// A command that sees no kubeconfig, proxy or cloud credential of whoever runs the tests.
 pub fn isolated(program: impl AsRef<OsStr>, args: &[&str]) -> Command {
+    const AMBIENT: &str =
+        "AWS_ AZURE_ DIGITALOCEAN_ GCE_ GOOGLE_ HCLOUD_ KUBERNETES_ LINODE_ OS_ S3_ SCW_ VAULT_";
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();
-        if upper.ends_with("_PROXY") || upper.starts_with("AZURE_") || upper.starts_with("KUBERNETES_") {
+        if upper.ends_with("_PROXY") || AMBIENT.split(' ').any(|prefix| upper.starts_with(prefix)) {
             command.env_remove(name);
         }
     }
-    command.env("KUBECONFIG", "/dev/null").args(args);
+    command.env("KUBECONFIG", "/dev/null").env("AWS_EC2_METADATA_DISABLED", "true").args(args);
     command
 }
 

@@ -1,7 +1,6 @@
 //! A real registry behind TLS and a password, with the real `oras` and `cosign`.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
 use std::process::Command;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -88,8 +87,7 @@ impl Registry {
     }
 
     fn tool(&self, name: &str, args: &[&str]) -> Command {
-        let tools = PathBuf::from(std::env::var_os("NODESEAL_TOOLS").expect("run this through ./dev test"));
-        let mut command = isolated(tools.join("registry/bin").join(name), args);
+        let mut command = isolated(name, args);
         command
             .current_dir(self.dir.path())
             .env("HOME", self.dir.path())
