@@ -1,0 +1,1 @@
+//! Credentials that the host presents to clouds.

@@ -1,0 +1,1 @@
+//! Keys that are held outside the process.
