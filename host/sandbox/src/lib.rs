@@ -12,7 +12,6 @@ mod describe;
 mod engine;
 mod error;
 mod failure;
-mod files;
 mod gate;
 mod grants;
 mod imports;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use crate::files;
+use nodeseal_credentials::files;
 
 /// The size of the largest module that is loaded.
 pub const MAX_MODULE_MIB: u64 = 128;

@@ -1,7 +1,5 @@
 //! Makes a plugin's words safe for logs, Events and terminals.
 
-use std::error::Error;
-
 const MAX_LINE_BYTES: usize = 1024;
 const MAX_CODE_BYTES: usize = 64;
 
@@ -32,12 +30,6 @@ pub(crate) fn lines(text: &str) -> String {
 pub(crate) fn code(text: &str) -> String {
     let code: String = text.chars().filter(char::is_ascii_alphanumeric).take(MAX_CODE_BYTES).collect();
     if code.is_empty() { "Unspecified".into() } else { code }
-}
-
-/// An error with its causes. HTTP clients keep the useful part at the bottom.
-pub(crate) fn with_causes(error: &(dyn Error + 'static)) -> String {
-    let causes = std::iter::successors(Some(error), |&error| error.source());
-    one_line(&causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::gate::{Outside, Reach};
-use crate::imports::http::{Error, Permitted, Reply};
+use crate::imports::http::{Error, Permitted, Reply, usable};
 use crate::imports::{clock, dns};
 
 /// What an endpoint answers to one request.
@@ -95,10 +95,10 @@ impl Outside for Canned {
         match canned.error {
             Some(Outage::Throttled) => Err(Error::Throttled),
             Some(Outage::Unavailable) => Err(Error::Unavailable("the case says so".into())),
-            None => canned
-                .reply()
-                .ok_or_else(|| unanswered("an invalid status or header"))?
-                .usable(with_credential),
+            None => usable(
+                canned.reply().ok_or_else(|| unanswered("an invalid status or header"))?,
+                with_credential,
+            ),
         }
     }
 

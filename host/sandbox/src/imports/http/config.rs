@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use nodeseal_credentials::CredentialConfig;
 use serde::Deserialize;
 
-use super::credential::CredentialConfig;
 use crate::wit::{EndpointGrant, Quota};
 
 /// A named HTTP endpoint. Each key that is given replaces that part of a built-in plugin's proposal.
@@ -52,7 +52,7 @@ impl EndpointConfig {
         let Self { url, ca: _, credential, methods, paths, actions, headers, cache_seconds, quota } =
             self.clone();
         replace(&mut grant.url, url.map(Some));
-        replace(&mut grant.credential, credential.as_ref().map(CredentialConfig::to_json));
+        replace(&mut grant.credential, credential.as_ref().map(to_json));
         replace(&mut grant.methods, methods);
         replace(&mut grant.paths, paths);
         replace(&mut grant.actions, actions);
@@ -63,6 +63,11 @@ impl EndpointConfig {
             quota.map(|QuotaConfig { per_minute, burst }| Some(Quota { per_minute, burst })),
         );
     }
+}
+
+/// The form that a grant carries.
+fn to_json(credential: &CredentialConfig) -> Option<String> {
+    serde_json::to_string(credential).ok().filter(|_| !matches!(credential, CredentialConfig::None))
 }
 
 fn replace<T>(proposed: &mut T, configured: Option<T>) {

@@ -6,16 +6,15 @@ use std::time::{Duration, Instant};
 
 use http::{Method, StatusCode};
 use moka::future::Cache;
-use url::Url;
+use nodeseal_credentials::client::Trust;
+use nodeseal_credentials::{Credential, Service};
 
-use super::client::{self, Client, Route, Trust};
-use super::credential::Credential;
 use super::misses::{Misses, Stranger};
 use super::pace::Pace;
-use super::{Error, Permitted, Reply};
+use super::{Error, Permitted, Reply, usable};
 use crate::bucket::Bucket;
 use crate::wit::{EndpointGrant, Quota};
-use crate::{LoadError, PluginSpec};
+use crate::{LoadError, PluginSpec, text};
 
 const CACHE_BYTES: u64 = 8 << 20;
 /// A new machine may not be visible yet.
@@ -23,10 +22,7 @@ const NOT_FOUND_LIFETIME: Duration = Duration::from_secs(1);
 const MAX_PATIENCE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Endpoint {
-    origin: Url,
-    trust: Trust,
-    client: Client,
-    credential: Option<Credential>,
+    service: Service,
     pace: Pace,
     misses: Arc<Misses>,
     replies: Cache<Arc<Permitted>, Reply>,
@@ -38,24 +34,20 @@ impl Endpoint {
         let at = |key: &'static str| {
             move |problem| LoadError::at(format!("endpoints.{}.{key}", grant.name), problem)
         };
-        let url = grant
-            .url
-            .as_deref()
-            .ok_or_else(|| "give this endpoint's origin, such as https://api.example".to_owned());
-        let origin = url.and_then(client::parse_origin).map_err(at("url"))?;
         let ca = spec.endpoints.get(&grant.name).and_then(|config| config.ca.as_ref());
-        let roots = ca.map(|ca| client::read_roots(&spec.base_dir.join(ca))).transpose().map_err(at("ca"))?;
-        let token_trust = Trust::SystemAnd(roots.clone().unwrap_or_default());
-        let credential = match &grant.credential {
-            Some(json) => Credential::new(json, spec.base_dir, token_trust).map_err(at("credential"))?,
-            None => None,
+        let trust = Trust::read(ca.map(|ca| spec.base_dir.join(ca)).as_deref()).map_err(at("ca"))?;
+        let credential = |json| {
+            let config = serde_json::from_str(json).map_err(|error| {
+                format!("the plugin proposes a credential that this host lacks ({error}); name another")
+            })?;
+            Credential::new(config, spec.base_dir, trust.and_system())
         };
+        let credential =
+            grant.credential.as_deref().map_or(Ok(None), credential).map_err(at("credential"))?;
+        let service = Service::new(grant.url.as_deref(), trust, credential).map_err(at("url"))?;
         let quota = grant.quota.map(bucket).transpose().map_err(at("quota"))?;
         Ok(Self {
-            origin,
-            trust: roots.map_or(Trust::SystemAnd(Vec::new()), Trust::Only),
-            client: Client::default(),
-            credential,
+            service,
             pace: Pace::new(quota, MAX_PATIENCE.min(spec.limits.wall_time / 4)),
             misses: Misses::new(grant.quota).into(),
             replies: Cache::builder()
@@ -69,12 +61,12 @@ impl Endpoint {
 
     pub(crate) fn grant_line(&self, grant: &EndpointGrant) -> String {
         let EndpointGrant { name, methods, paths, actions, headers, cache_seconds, quota, .. } = grant;
-        let origin = self.origin.origin().ascii_serialization();
+        let origin = self.service.place();
         let parts = [
             Some(format!("http {name}: {} {origin} {}", methods.join(","), paths.join(" "))),
             (!actions.is_empty()).then(|| format!("actions {}", actions.join(","))),
             (!headers.is_empty()).then(|| format!("headers {}", headers.join(","))),
-            self.credential.as_ref().map(|credential| format!("credential {}", credential.scheme)),
+            self.service.scheme().map(|scheme| format!("credential {scheme}")),
             (*cache_seconds > 0).then(|| format!("cached {cache_seconds}s")),
             quota.map(|quota| format!("at most {} a minute, {} at once", quota.per_minute, quota.burst)),
         ];
@@ -110,25 +102,13 @@ impl Endpoint {
 
     async fn exchange(&self, request: &Permitted) -> Result<Reply, Error> {
         self.pace.turn().await?;
-        let client = self.client.get(&self.origin, &self.trust, Route::Environment).await;
-        let url = format!("{}{}", self.origin.as_str().trim_end_matches('/'), request.target.as_str());
-        let mut outgoing = client.map_err(Error::Unavailable)?.request(request.method.clone(), url);
-        outgoing = outgoing.headers(request.headers.iter().cloned().collect()).body(request.body.clone());
-        let mut presented = None;
-        if let Some(credential) = &self.credential {
-            let token = credential
-                .token()
-                .await
-                .map_err(|cause| Error::Unavailable(format!("no credential: {cause}")))?;
-            outgoing = token.add_to(outgoing);
-            presented = Some((credential, token));
-        }
-        let reply = client::exchange(outgoing, self.max_reply_bytes).await.map_err(Error::Unavailable)?;
+        let Permitted { method, target, headers, body, .. } = request;
+        let headers = headers.iter().cloned().collect();
+        let sent =
+            self.service.send(method.clone(), target.as_str(), headers, body.clone(), self.max_reply_bytes);
+        let reply = sent.await.map_err(|cause| Error::Unavailable(text::one_line(&cause)))?;
         self.pace.heed(&reply);
-        if let (StatusCode::UNAUTHORIZED, Some((credential, token))) = (reply.status, presented) {
-            credential.discard(&token);
-        }
-        reply.usable(self.credential.is_some())
+        usable(reply, self.service.scheme().is_some())
     }
 }
 

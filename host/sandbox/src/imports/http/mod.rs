@@ -2,22 +2,19 @@
 //!
 //! A [`Grant`] turns a plugin's request into a [`Permitted`] one, which is all that an [`Endpoint`] sends.
 
-mod client;
 mod config;
-mod credential;
 mod endpoint;
 mod grant;
 mod misses;
 mod pace;
 mod path;
 
-use bytes::Bytes;
 pub use config::EndpointConfig;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use grant::{Grant, Permitted};
-use http::{HeaderMap, StatusCode};
 pub(crate) use misses::Stranger;
 pub use misses::source_of;
+pub(crate) use nodeseal_credentials::client::Reply;
 use tokio::time::timeout_at;
 
 use super::size_of_pairs;
@@ -49,24 +46,12 @@ impl Host for Gate {
     }
 }
 
-/// A whole reply, before the grant filters its headers.
-#[derive(Clone)]
-pub(crate) struct Reply {
-    pub(crate) status: StatusCode,
-    pub(crate) headers: HeaderMap,
-    pub(crate) body: Bytes,
-}
-
-impl Reply {
-    /// Keeps a reply only if it says something about the request.
-    pub(crate) fn usable(self, with_credential: bool) -> Result<Self, Error> {
-        match self.status.as_u16() {
-            429 => Err(Error::Throttled),
-            401 if with_credential => {
-                Err(Error::Unavailable("it refused the host's credential with 401".into()))
-            }
-            408 | 500.. => Err(Error::Unavailable(format!("it answered {}", self.status))),
-            _ => Ok(self),
-        }
+/// Keeps a reply only if it says something about the request.
+pub(crate) fn usable(reply: Reply, with_credential: bool) -> Result<Reply, Error> {
+    match reply.status.as_u16() {
+        429 => Err(Error::Throttled),
+        401 if with_credential => Err(Error::Unavailable("it refused the host's credential with 401".into())),
+        408 | 500.. => Err(Error::Unavailable(format!("it answered {}", reply.status))),
+        _ => Ok(reply),
     }
 }

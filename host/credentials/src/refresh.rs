@@ -8,8 +8,6 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use super::Token;
-
 const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 /// Azure's metadata service allows five requests a second.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
@@ -17,31 +15,31 @@ const MAX_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// A token service.
 #[async_trait]
-pub(super) trait Issuer: Send + Sync + 'static {
+pub(crate) trait Issuer<T>: Send + Sync + 'static {
     /// A token, and how long it lasts.
-    async fn issue(&self) -> Result<(Token, Duration), String>;
+    async fn issue(&self) -> Result<(T, Duration), String>;
 }
 
 /// Fetches one token at a time, and replaces it in the background once half of its life is over.
-pub(super) struct Refreshing {
-    issuer: Box<dyn Issuer>,
-    state: Mutex<State>,
+pub(crate) struct Refreshing<T> {
+    issuer: Box<dyn Issuer<T>>,
+    state: Mutex<State<T>>,
     fetching: Arc<tokio::sync::Mutex<()>>,
 }
 
-struct State {
+struct State<T> {
     /// The token and when it expires, or why there is none.
-    held: Result<(Token, Instant), String>,
+    held: Result<(Arc<T>, Instant), String>,
     next_fetch: Instant,
 }
 
-impl Refreshing {
-    pub(super) fn new(issuer: impl Issuer) -> Arc<Self> {
+impl<T: Send + Sync + 'static> Refreshing<T> {
+    pub(crate) fn new(issuer: impl Issuer<T>) -> Arc<Self> {
         let state = State { held: Err("no token was issued yet".into()), next_fetch: Instant::now() };
         Arc::new(Self { issuer: Box::new(issuer), state: Mutex::new(state), fetching: Arc::default() })
     }
 
-    pub(super) async fn current(self: &Arc<Self>) -> Result<Token, String> {
+    pub(crate) async fn current(self: &Arc<Self>) -> Result<Arc<T>, String> {
         if let Ok(token) = self.valid() {
             if self.is_due()
                 && let Ok(turn) = self.fetching.clone().try_lock_owned()
@@ -56,15 +54,15 @@ impl Refreshing {
         self.valid()
     }
 
-    pub(super) fn discard(&self, refused: &Token) {
+    pub(crate) fn discard(&self, refused: &Arc<T>) {
         let mut state = self.state.lock();
-        if state.held.as_ref().is_ok_and(|(token, _)| token == refused) {
+        if state.held.as_ref().is_ok_and(|(token, _)| Arc::ptr_eq(token, refused)) {
             *state =
                 State { held: Err("the endpoint refused the last token".into()), next_fetch: Instant::now() };
         }
     }
 
-    fn valid(&self) -> Result<Token, String> {
+    fn valid(&self) -> Result<Arc<T>, String> {
         match self.state.lock().held.clone()? {
             (token, expiry) if Instant::now() < expiry => Ok(token),
             _ => Err("the last token has expired".into()),
@@ -85,7 +83,8 @@ impl Refreshing {
         match issued.unwrap_or_else(|_| Err("the token service did not answer".into())) {
             Ok((token, lifetime)) => {
                 let lifetime = lifetime.clamp(PAUSE_AFTER_FAILURE, MAX_LIFETIME);
-                *state = State { held: Ok((token, now + lifetime)), next_fetch: now + lifetime / 2 };
+                *state =
+                    State { held: Ok((Arc::new(token), now + lifetime)), next_fetch: now + lifetime / 2 };
             }
             Err(cause) => {
                 state.next_fetch = now + PAUSE_AFTER_FAILURE;
@@ -109,10 +108,10 @@ mod tests {
     struct Scripted(Mutex<VecDeque<Option<&'static str>>>);
 
     #[async_trait]
-    impl Issuer for Scripted {
-        async fn issue(&self) -> Result<(Token, Duration), String> {
+    impl Issuer<&'static str> for Scripted {
+        async fn issue(&self) -> Result<(&'static str, Duration), String> {
             let token = self.0.lock().pop_front().expect("one fetch too many").ok_or("down")?;
-            Ok((Token::bearer(token)?, Duration::from_secs(100)))
+            Ok((token, Duration::from_secs(100)))
         }
     }
 
@@ -121,13 +120,13 @@ mod tests {
         let tokens =
             Refreshing::new(Scripted(Mutex::new([Some("a"), None, Some("b"), None, Some("c")].into())));
         let steps = [
-            (0, Ok("Bearer a")),
-            (20, Ok("Bearer a")),
-            (31, Ok("Bearer a")),
-            (2, Ok("Bearer a")),
-            (0, Ok("Bearer b")),
+            (0, Ok("a")),
+            (20, Ok("a")),
+            (31, Ok("a")),
+            (2, Ok("a")),
+            (0, Ok("b")),
             (101, Err("down")),
-            (2, Ok("Bearer c")),
+            (2, Ok("c")),
         ];
         for (step, (seconds, expected)) in steps.into_iter().enumerate() {
             let passed = Duration::from_secs(seconds);
@@ -136,7 +135,7 @@ mod tests {
                 state.next_fetch -= passed;
                 state.held.iter_mut().for_each(|(_, expiry)| *expiry -= passed);
             }
-            let current = tokens.current().await.map(|token| token.0.to_str().unwrap().to_owned());
+            let current = tokens.current().await.map(|token| token.to_string());
             assert_eq!(current.as_deref().map_err(String::as_str), expected, "step {step}");
             drop(tokens.fetching.lock().await);
         }

@@ -1,4 +1,4 @@
-//! Bounded reads of the files that a plugin's entry names.
+//! Bounded reads of the files that a configuration names.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -7,7 +7,7 @@ use std::path::Path;
 const MAX_TEXT_MIB: u64 = 1;
 
 /// Reads a regular file of at most `max_mib`.
-pub(crate) fn read(path: &Path, max_mib: u64) -> io::Result<Vec<u8>> {
+pub fn read(path: &Path, max_mib: u64) -> io::Result<Vec<u8>> {
     // Opening a pipe would block, so look first.
     let metadata = path.metadata()?;
     if !metadata.is_file() {
@@ -23,8 +23,11 @@ pub(crate) fn read(path: &Path, max_mib: u64) -> io::Result<Vec<u8>> {
 }
 
 /// Reads a small text file, without its byte-order mark and outer whitespace.
+pub(crate) fn read_trimmed(path: &Path) -> io::Result<String> {
+    Ok(String::from_utf8_lossy(&read(path, MAX_TEXT_MIB)?).trim_start_matches('\u{feff}').trim().to_owned())
+}
+
+/// The same, with an error that names the file.
 pub(crate) fn read_text(path: &Path) -> Result<String, String> {
-    let bytes =
-        read(path, MAX_TEXT_MIB).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().to_owned())
+    read_trimmed(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }

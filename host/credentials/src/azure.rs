@@ -4,55 +4,70 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use jiff::Timestamp;
 use reqwest::RequestBuilder;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::Url;
 
-use super::Token;
-use super::refresh::Issuer;
-use super::secret::{Secret, variable};
-use crate::imports::clock;
-use crate::imports::http::client::{self, Client, Route, Trust};
-use crate::text;
+use crate::client::{self, Client, Route, Trust};
+use crate::refresh::Issuer;
+use crate::secret::{Secret, setting};
+use crate::token::Token;
 
 const METADATA_SERVICE: &str = "http://169.254.169.254";
 const METADATA_TOKEN_PATH: &str = "/metadata/identity/oauth2/token";
 const AUTHORITY_HOST: &str = "https://login.microsoftonline.com";
 const RESOURCE: &str = "https://management.azure.com/";
 const SCOPE: &str = "https://management.azure.com/.default";
-const MAX_REPLY_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+/// Which of the VM's identities to use.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct ManagedIdentityConfig {
+pub struct ManagedIdentityConfig {
+    /// The metadata service. Default: `http://169.254.169.254`.
     url: Option<String>,
+    /// A user-assigned identity. Default: `AZURE_CLIENT_ID`, or the VM's own identity.
     client_id: Option<String>,
+    /// What the token is for. Default: `https://management.azure.com/`.
     resource: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+/// An application that trusts a Kubernetes service account.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct WorkloadIdentityConfig {
+pub struct WorkloadIdentityConfig {
+    /// Microsoft Entra. Default: `AZURE_AUTHORITY_HOST`, or `https://login.microsoftonline.com`.
     authority_host: Option<String>,
+    /// The application's tenant. Default: `AZURE_TENANT_ID`.
     tenant_id: Option<String>,
+    /// The application. Default: `AZURE_CLIENT_ID`.
     client_id: Option<String>,
+    /// The service account's token. Default: `AZURE_FEDERATED_TOKEN_FILE`.
     token_file: Option<PathBuf>,
+    /// What the token is for. Default: `https://management.azure.com/.default`.
     scope: Option<String>,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+/// An application with a client secret.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct ClientSecretConfig {
+pub struct ClientSecretConfig {
+    /// Microsoft Entra. Default: `AZURE_AUTHORITY_HOST`, or `https://login.microsoftonline.com`.
     authority_host: Option<String>,
+    /// The application's tenant. Default: `AZURE_TENANT_ID`.
     tenant_id: Option<String>,
+    /// The application. Default: `AZURE_CLIENT_ID`.
     client_id: Option<String>,
+    /// A file that holds the secret. Default: the value of `AZURE_CLIENT_SECRET`.
     secret_file: Option<PathBuf>,
+    /// What the token is for. Default: `https://management.azure.com/.default`.
     scope: Option<String>,
 }
 
 impl ManagedIdentityConfig {
-    pub(super) fn issuer(self, trust: Trust) -> Result<impl Issuer, String> {
+    pub(crate) fn issuer(self, trust: Trust) -> Result<impl Issuer<Token>, String> {
         let url = client::parse_url(self.url.as_deref().unwrap_or(METADATA_SERVICE));
         let mut url = url.map_err(|problem| format!("url: {problem}"))?;
         if url.path() == "/" {
@@ -68,7 +83,7 @@ impl ManagedIdentityConfig {
 }
 
 impl WorkloadIdentityConfig {
-    pub(super) fn issuer(self, base_dir: &Path, trust: Trust) -> Result<impl Issuer + use<>, String> {
+    pub(crate) fn issuer(self, base_dir: &Path, trust: Trust) -> Result<impl Issuer<Token> + use<>, String> {
         let Self { authority_host, tenant_id, client_id, token_file, scope } = self;
         let file = token_file.map(|file| Secret::File(base_dir.join(file)));
         let proof = Proof::Assertion(file.unwrap_or(Secret::FileInVariable("AZURE_FEDERATED_TOKEN_FILE")));
@@ -78,7 +93,7 @@ impl WorkloadIdentityConfig {
 }
 
 impl ClientSecretConfig {
-    pub(super) fn issuer(self, base_dir: &Path, trust: Trust) -> Result<impl Issuer + use<>, String> {
+    pub(crate) fn issuer(self, base_dir: &Path, trust: Trust) -> Result<impl Issuer<Token> + use<>, String> {
         let Self { authority_host, tenant_id, client_id, secret_file, scope } = self;
         let file = secret_file.map(|file| Secret::File(base_dir.join(file)));
         let proof = Proof::Password(file.unwrap_or(Secret::Variable("AZURE_CLIENT_SECRET".into())));
@@ -94,7 +109,7 @@ struct ManagedIdentity {
 }
 
 #[async_trait]
-impl Issuer for ManagedIdentity {
+impl Issuer<Token> for ManagedIdentity {
     async fn issue(&self) -> Result<(Token, Duration), String> {
         let client = self.client.get(&self.url, &self.trust, Route::Direct).await?;
         let issued = redeem(client.get(self.url.clone()).header("Metadata", "true"), None).await;
@@ -118,7 +133,7 @@ enum Proof {
 }
 
 #[async_trait]
-impl Issuer for Application {
+impl Issuer<Token> for Application {
     async fn issue(&self) -> Result<(Token, Duration), String> {
         let tenant = setting(&self.tenant_id, "tenantId", "AZURE_TENANT_ID")?;
         if !tenant.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte)) {
@@ -148,25 +163,17 @@ fn authority(configured: &Option<String>) -> Result<Url, String> {
     client::parse_origin(&host).map_err(|problem| format!("authorityHost or AZURE_AUTHORITY_HOST: {problem}"))
 }
 
-fn setting(configured: &Option<String>, key: &str, name: &str) -> Result<String, String> {
-    configured.clone().map_or_else(|| variable(name).map_err(|unset| format!("{unset}, nor is `{key}`")), Ok)
-}
-
 /// `sent` is kept out of the error, in case the service quotes it.
 async fn redeem(request: RequestBuilder, sent: Option<&str>) -> Result<(Token, Duration), String> {
-    let reply = client::exchange(request, MAX_REPLY_BYTES).await?;
+    let reply = client::ask_for_token(request).await?;
     let fields: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
     if !reply.status.is_success() {
-        let said =
-            fields["error_description"].as_str().or(fields["error"].as_str()).unwrap_or("no reason given");
-        let said = sent.map_or_else(|| said.to_owned(), |secret| said.replace(secret, "[redacted]"));
-        let first_line = said.lines().next().unwrap_or_default();
-        return Err(text::one_line(&format!("it answered {}: {first_line}", reply.status)));
+        return Err(reply.refusal(fields["error_description"].as_str().or(fields["error"].as_str()), sent));
     }
     // The metadata service sends numbers as strings, and may send a token that it has held for hours.
     let number = |key: &str| fields[key].as_u64().or_else(|| fields[key].as_str()?.parse().ok());
-    let left =
-        number("expires_on").and_then(|expiry| expiry.checked_sub(clock::system_time().unsigned_abs()));
+    let left = number("expires_on")
+        .and_then(|expiry| expiry.checked_sub(Timestamp::now().as_second().unsigned_abs()));
     match (fields["access_token"].as_str(), number("expires_in").into_iter().chain(left).min()) {
         (Some(token), Some(seconds)) => Ok((Token::bearer(token)?, Duration::from_secs(seconds))),
         _ => Err("its reply lacks access_token or expires_in".into()),

@@ -1,45 +1,83 @@
 //! HTTP clients for endpoints and token services.
 
+use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
+use http::{HeaderMap, Request, StatusCode};
 use reqwest::{Certificate, ClientBuilder, RequestBuilder, redirect};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
-use super::Reply;
-use crate::{files, text};
+use crate::files;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// Azure's load balancers silently drop a connection after four idle minutes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(20);
+/// Keystone sends its whole catalog with a token.
+const MAX_TOKEN_REPLY_BYTES: usize = 1 << 20;
+const MAX_QUOTED_CHARACTERS: usize = 512;
+
+/// A whole reply.
+#[derive(Clone)]
+pub struct Reply {
+    /// Its status.
+    pub status: StatusCode,
+    /// Its headers.
+    pub headers: HeaderMap,
+    /// Its body.
+    pub body: Bytes,
+}
+
+impl Reply {
+    /// Words a token service's refusal. The secret that was `sent` is kept out, in case it is quoted.
+    pub(crate) fn refusal(&self, said: Option<&str>, sent: Option<&str>) -> String {
+        let said = said.unwrap_or("no reason given");
+        let said = sent.map_or_else(|| said.to_owned(), |secret| said.replace(secret, "[redacted]"));
+        format!("it answered {}: {}", self.status, first_line(&said))
+    }
+}
 
 /// Which certificate authorities a client accepts.
 #[derive(Clone)]
-pub(super) enum Trust {
+pub enum Trust {
+    /// These alone.
     Only(Vec<Certificate>),
+    /// The system's, and these.
     SystemAnd(Vec<Certificate>),
+}
+
+impl Trust {
+    /// The CAs in a PEM file, or without one the system's.
+    pub fn read(ca: Option<&Path>) -> Result<Self, String> {
+        ca.map_or(Ok(Self::SystemAnd(Vec::new())), |path| read_roots(path).map(Self::Only))
+    }
+
+    /// For the token service of a server that is trusted in this way: a private cloud's shares its CA.
+    pub fn and_system(&self) -> Self {
+        let (Self::Only(roots) | Self::SystemAnd(roots)) = self;
+        Self::SystemAnd(roots.clone())
+    }
 }
 
 /// Whether `HTTPS_PROXY` and `NO_PROXY` apply, as they do in the clouds' own SDKs.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Route {
+pub enum Route {
+    /// Never through a proxy.
     Direct,
+    /// As the variables say, except to loopback.
     Environment,
 }
 
 /// A client for one server, built on first use because reading the system's roots is slow.
 #[derive(Default)]
-pub(super) struct Client(OnceCell<reqwest::Client>);
+pub struct Client(OnceCell<reqwest::Client>);
 
 impl Client {
-    pub(super) async fn get(
-        &self,
-        url: &Url,
-        trust: &Trust,
-        route: Route,
-    ) -> Result<&reqwest::Client, String> {
+    /// The first call's arguments hold for good.
+    pub async fn get(&self, url: &Url, trust: &Trust, route: Route) -> Result<&reqwest::Client, String> {
         let build = || async {
             let mut builder = match trust.clone() {
                 _ if url.scheme() == "http" => builder().tls_certs_only([]),
@@ -57,7 +95,7 @@ impl Client {
 }
 
 /// Sends a request and reads at most `max_bytes` of reply.
-pub(super) async fn exchange(request: RequestBuilder, max_bytes: usize) -> Result<Reply, String> {
+pub async fn exchange(request: RequestBuilder, max_bytes: usize) -> Result<Reply, String> {
     let too_large = || format!("its reply is larger than {} KiB", max_bytes >> 10);
     let mut response = request.send().await.map_err(explain)?;
     if response.content_length().is_some_and(|length| length > max_bytes as u64) {
@@ -76,7 +114,16 @@ pub(super) async fn exchange(request: RequestBuilder, max_bytes: usize) -> Resul
     Ok(Reply { status: response.status(), headers: headers.collect(), body: body.freeze() })
 }
 
-pub(super) fn read_roots(path: &Path) -> Result<Vec<Certificate>, String> {
+pub(crate) async fn ask_for_token(request: RequestBuilder) -> Result<Reply, String> {
+    exchange(request.timeout(TOKEN_TIMEOUT), MAX_TOKEN_REPLY_BYTES).await
+}
+
+pub(crate) fn adopt(client: &reqwest::Client, request: Request<Bytes>) -> RequestBuilder {
+    let (head, body) = request.into_parts();
+    client.request(head.method, head.uri.to_string()).headers(head.headers).body(body)
+}
+
+fn read_roots(path: &Path) -> Result<Vec<Certificate>, String> {
     let wrong =
         |problem: String| format!("{} {problem}; it must hold CA certificates as PEM", path.display());
     let damaged = |error| wrong(format!("is damaged ({})", explain(error)));
@@ -90,7 +137,7 @@ pub(super) fn read_roots(path: &Path) -> Result<Vec<Certificate>, String> {
 }
 
 /// Parses the URL of a server. Errors never quote it, since it may hold a password.
-pub(super) fn parse_url(text: &str) -> Result<Url, String> {
+pub fn parse_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text)
         .map_err(|error| format!("this is not a URL such as https://api.example: {error}"))?;
     if !matches!(url.scheme(), "http" | "https") {
@@ -102,16 +149,29 @@ pub(super) fn parse_url(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
-/// Parses the origin of a server that gets credentials or gives facts, and so needs TLS.
-pub(super) fn parse_origin(text: &str) -> Result<Url, String> {
+/// Parses the URL, with any path, of a server that gets credentials or gives facts, and so needs TLS.
+pub fn parse_base(text: &str) -> Result<Url, String> {
     let url = parse_url(text)?;
-    if url.scheme() == "http" && !is_loopback(&url) {
-        return Err("plain http is only for loopback addresses; use https".into());
-    }
-    if url.path() != "/" || url.query().is_some() || url.fragment().is_some() {
+    require_tls(&url)?;
+    if url.query().is_some() || url.fragment().is_some() {
         return Err(format!("give only the origin, {}", url.origin().ascii_serialization()));
     }
     Ok(url)
+}
+
+/// The same, without a path.
+pub fn parse_origin(text: &str) -> Result<Url, String> {
+    match parse_base(text)? {
+        url if url.path() == "/" => Ok(url),
+        url => Err(format!("give only the origin, {}", url.origin().ascii_serialization())),
+    }
+}
+
+pub(crate) fn require_tls(url: &Url) -> Result<(), String> {
+    match url.scheme() {
+        "http" if !is_loopback(url) => Err("plain http is only for loopback addresses; use https".into()),
+        _ => Ok(()),
+    }
 }
 
 fn builder() -> ClientBuilder {
@@ -132,5 +192,16 @@ fn is_loopback(url: &Url) -> bool {
 
 /// Leaves the URL out, since its query may carry a node's token.
 fn explain(error: reqwest::Error) -> String {
-    text::with_causes(&error.without_url())
+    with_causes(&error.without_url())
+}
+
+/// HTTP clients keep the useful part at the bottom.
+pub(crate) fn with_causes(error: &(dyn Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    first_line(&causes.map(ToString::to_string).collect::<Vec<_>>().join(": "))
+}
+
+/// What is safe to quote of a server's words.
+fn first_line(text: &str) -> String {
+    text.chars().take_while(|character| !character.is_control()).take(MAX_QUOTED_CHARACTERS).collect()
 }
