@@ -1,5 +1,6 @@
 //! A host's join door in front of a mock Azure, and the node's side of talking to it.
 
+use std::net::SocketAddr;
 use std::process::Command;
 use std::sync::Arc;
 
@@ -94,14 +95,14 @@ impl<'a> Door<'a> {
 
     /// `nodeseal join` as run on `vm`, writing to the folder of its name within the host's.
     pub fn join_command(&self, vm: &Vm) -> Command {
+        self.join_command_at(vm, self.host.join_address())
+    }
+
+    /// The same, dialling `server`.
+    pub fn join_command_at(&self, vm: &Vm, server: SocketAddr) -> Command {
         let mut command = nodeseal(&["join", "--verifier", "azure", "--cluster", CLUSTER_NAME]);
         command.current_dir(self.host.dir.path()).args(["--ca", "ca.crt", "--out", &vm.name]);
-        command.args([
-            "--server",
-            &self.host.join_address().to_string(),
-            "--api-server",
-            &self.cluster.url(),
-        ]);
+        command.args(["--server", &server.to_string(), "--api-server", &self.cluster.url()]);
         command.args(["--metadata-url", &self.azure.metadata_url(vm)]);
         command.args(["--callback-listen", &vm.callback_address().to_string()]);
         command

@@ -11,6 +11,7 @@ mod lifecycle;
 mod node_config;
 mod policies;
 mod profiles;
+mod proxy;
 mod records;
 mod strangers;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use ipnet::IpNet;
 use nodeseal_pki::{CLUSTER_CA, JOIN_CA, JoinProfile, San};
 use serde::Deserialize;
 
@@ -12,6 +13,8 @@ use super::{At, Config, Duration, Listen, Mistake, PluginConfig};
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct JoinConfig {
     pub(crate) listen: Listen,
+    /// Takes each client's address from the PROXY header of a load balancer.
+    pub(crate) proxy_protocol: Option<ProxyProtocol>,
     pub(crate) tls: Option<Tls>,
     pub(crate) names: BTreeSet<San>,
     pub(crate) certificates: BTreeSet<JoinProfile>,
@@ -28,7 +31,26 @@ pub(crate) struct Tls {
     pub(crate) key: PathBuf,
 }
 
+/// The PROXY protocol, versions 1 and 2.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ProxyProtocol {
+    /// The load balancers' ranges. A peer there must send a header, and can claim any address in it.
+    from: Vec<IpNet>,
+}
+
 impl JoinConfig {
+    /// The peers whose PROXY header is believed.
+    pub(crate) fn proxies(&self) -> Result<Vec<IpNet>, Mistake> {
+        let Some(ProxyProtocol { from }) = &self.proxy_protocol else { return Ok(Vec::new()) };
+        let fault = match from.iter().find(|range| range.prefix_len() == 0) {
+            Some(range) => format!("{range} would let any caller choose its address"),
+            None if from.is_empty() => "this is empty".to_owned(),
+            None => return Ok(from.clone()),
+        };
+        Err(Mistake::new("join.proxyProtocol.from", format!("{fault}; list the load balancers' ranges")))
+    }
+
     /// Checks that there is someone to sign each certificate: an authority, or the cluster's signer.
     pub(crate) fn check_signers(&self, config: &Config) -> Result<(), Mistake> {
         let has = |name: &str| config.authorities.contains_key(name);
@@ -57,6 +79,7 @@ impl Default for JoinConfig {
     fn default() -> Self {
         Self {
             listen: Listen(([0, 0, 0, 0], 3988).into()),
+            proxy_protocol: None,
             tls: None,
             names: BTreeSet::new(),
             certificates: [JoinProfile::Kubelet, JoinProfile::KubeletServer].into(),

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use nodeseal_cluster::{Permission, Want};
 use nodeseal_decision::{Authorities, Joins, Voter};
-use nodeseal_join::server::{Identity, Offer, Server, StateStore};
+use nodeseal_join::server::{Identity, Offer, Proxies, Server, StateStore};
 use nodeseal_pki::CLUSTER_CA;
 use nodeseal_sandbox::Runtime;
 
@@ -56,6 +56,7 @@ impl Door for JoinDoor {
         let heading = heading + if self.has_cluster_ca { "" } else { ", signed by the cluster's signer" };
         Ok([heading]
             .into_iter()
+            .chain(join.proxies()?.iter().map(|range| format!("  PROXY protocol from {range}")))
             .chain(self.policies.iter().flat_map(|voter| describe_policy(voter, None)))
             .collect())
     }
@@ -72,8 +73,10 @@ impl Door for JoinDoor {
         let lifetime = join.lifetime.map(|lifetime| lifetime.0);
         let joins = Joins { corridor: host.corridor.clone(), policies: self.policies.clone(), lifetime };
 
+        let proxies = Proxies::new(join.proxies().map_err(explain)?);
         let port = host.process.join_port(join.listen.0).at("join.listen").map_err(explain)?;
-        let server = Server::new(&file.config.cluster, joins, offer, identity, state_store, &port).await?;
+        let server =
+            Server::new(&file.config.cluster, joins, offer, identity, state_store, proxies, &port).await?;
         Ok(async move {
             let opening = shutdown.run_until_cancelled(ready.map(|()| server.open()));
             tokio::join!(opening, server.clone().run(port, shutdown.clone()));

@@ -75,11 +75,15 @@ pub(super) async fn serve(server: Arc<Server>, port: Arc<Port>, shutdown: &Cance
 /// Returns none if the caller broke off or dawdled, which is nobody's business but its own.
 async fn converse(
     server: Arc<Server>,
-    stream: TcpStream,
-    arrival: Arrival,
+    mut stream: TcpStream,
+    mut arrival: Arrival,
     mut place: Place<IpAddr>,
 ) -> Option<()> {
     stream.set_nodelay(true).ok()?;
+    if server.proxies.include(arrival.peer) {
+        arrival.peer = server.proxies.client(&mut stream, arrival.peer).await?;
+        place = server.admission.socket(arrival.peer)?;
+    }
     timeout(PATIENCE, stream.readable()).await.ok()?.ok()?;
     place.reach().await;
     // Boxed, so that a socket that is still waiting holds no room for any of it.

@@ -5,6 +5,7 @@ mod answer;
 mod bootstrap;
 mod listener;
 mod own_certificate;
+mod proxy;
 mod request;
 mod state_store;
 
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use self::admission::Admission;
 pub use self::listener::Port;
 use self::own_certificate::OwnCertificate;
+pub use self::proxy::Proxies;
 pub use self::state_store::StateStore;
 use crate::callback::{CallbackError, Caller, caller_common_name};
 
@@ -32,6 +34,7 @@ pub struct Server {
     tls: Arc<ServerConfig>,
     own_certificates: [Arc<OwnCertificate>; 2],
     caller: Caller,
+    proxies: Proxies,
     admission: Arc<Admission>,
     ready: AtomicBool,
 }
@@ -74,6 +77,7 @@ impl Server {
         offer: Offer,
         identity: Identity,
         state_store: StateStore,
+        proxies: Proxies,
         port: &Port,
     ) -> Result<Arc<Self>, ServerError> {
         let corridor = &joins.corridor;
@@ -104,6 +108,7 @@ impl Server {
             joins,
             offer,
             state_store,
+            proxies,
         }))
     }
 

@@ -1,0 +1,157 @@
+//! The PROXY protocol, by which a load balancer says whose connection it passes on.
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use parking_lot::Mutex;
+use ppp::{v1, v2};
+use tokio::io::AsyncReadExt;
+use tokio::net::TcpStream;
+use tokio::time::{Instant, timeout};
+
+use super::request::PATIENCE;
+
+/// Version 2 allows 64 KiB, for extensions of which load balancers send under 200 bytes.
+const MAX_HEADER_BYTES: usize = 2048;
+const MAX_LINE_BYTES: usize = 107;
+/// The signature, the command, the family and the length of the rest.
+const FIXED_BYTES: usize = 16;
+/// A load balancer that sends no header fails every connection alike.
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The peers that must begin each connection with a header. Nobody else's is read.
+#[derive(Default)]
+pub struct Proxies {
+    networks: Vec<IpNet>,
+    warned_at: Mutex<Option<Instant>>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Header {
+    length: usize,
+    /// None for the proxy's own connection, such as a health check.
+    client: Option<IpAddr>,
+}
+
+impl Proxies {
+    /// Trusts the peers in these ranges.
+    pub fn new(networks: Vec<IpNet>) -> Self {
+        Self { networks, ..Self::default() }
+    }
+
+    pub(super) fn include(&self, peer: IpAddr) -> bool {
+        self.networks.iter().any(|network| network.contains(&peer))
+    }
+
+    /// Reads the header and not a byte more. Returns the address that the connection stands for.
+    pub(super) async fn client(&self, stream: &mut TcpStream, proxy: IpAddr) -> Option<IpAddr> {
+        match timeout(PATIENCE, read(stream)).await.ok()?? {
+            Ok(header) => Some(header.client.map_or(proxy, |client| client.to_canonical())),
+            Err(fault) => {
+                let mut warned_at = self.warned_at.lock();
+                if warned_at.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
+                    *warned_at = Some(Instant::now());
+                    tracing::warn!("{proxy} is in join.proxyProtocol.from, but sent {fault}");
+                }
+                None
+            }
+        }
+    }
+}
+
+/// None if the peer hung up first, as a TCP health check does.
+async fn read(stream: &mut TcpStream) -> Option<Result<Header, &'static str>> {
+    let (mut buffer, mut taken) = (vec![0; MAX_HEADER_BYTES], 0);
+    loop {
+        let seen = taken + stream.peek(&mut buffer[taken..]).await.ok().filter(|count| *count > 0)?;
+        let parsed = parse(&buffer[..seen]);
+        let end = if let Some(Ok(header)) = &parsed { header.length } else { seen };
+        stream.read_exact(&mut buffer[taken..end]).await.ok()?;
+        if parsed.is_some() {
+            return parsed;
+        }
+        taken = end;
+    }
+}
+
+/// None until there are enough bytes to tell, which [`MAX_HEADER_BYTES`] always are.
+fn parse(bytes: &[u8]) -> Option<Result<Header, &'static str>> {
+    const MALFORMED: &str = "a malformed PROXY header";
+    let may_be = |prefix: &[u8]| bytes.iter().zip(prefix).all(|(byte, expected)| byte == expected);
+
+    if may_be(v2::PROTOCOL_PREFIX) {
+        let [.., high, low] = *bytes.first_chunk::<FIXED_BYTES>()?;
+        let length = FIXED_BYTES + usize::from(u16::from_be_bytes([high, low]));
+        if length > MAX_HEADER_BYTES {
+            return Some(Err("a PROXY header of over 2 KiB"));
+        }
+        let client = v2::Header::try_from(bytes.get(..length)?).map(|header| match header.addresses {
+            _ if header.command == v2::Command::Local => None,
+            v2::Addresses::IPv4(addresses) => Some(addresses.source_address.into()),
+            v2::Addresses::IPv6(addresses) => Some(addresses.source_address.into()),
+            v2::Addresses::Unspecified | v2::Addresses::Unix(_) => None,
+        });
+        Some(client.map(|client| Header { length, client }).or(Err(MALFORMED)))
+    } else if may_be(b"PROXY ") {
+        let Some(end) = bytes.iter().take(MAX_LINE_BYTES).position(|byte| *byte == b'\n') else {
+            return (bytes.len() >= MAX_LINE_BYTES).then_some(Err(MALFORMED));
+        };
+        let client = v1::Header::try_from(&bytes[..=end]).map(|header| match header.addresses {
+            v1::Addresses::Tcp4(addresses) => Some(addresses.source_address.into()),
+            v1::Addresses::Tcp6(addresses) => Some(addresses.source_address.into()),
+            v1::Addresses::Unknown => None,
+        });
+        Some(client.map(|client| Header { length: end + 1, client }).or(Err(MALFORMED)))
+    } else {
+        Some(Err("no PROXY header"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn binary(command: u8, family: u8, rest: &[u8]) -> Vec<u8> {
+        [v2::PROTOCOL_PREFIX, &[command, family], &(rest.len() as u16).to_be_bytes(), rest].concat()
+    }
+
+    fn samples() -> Vec<(Vec<u8>, Option<IpAddr>)> {
+        let (four, six) =
+            ([192, 0, 2, 1, 10, 0, 0, 1, 0, 80, 0, 81], [[0x20; 16].as_slice(), &[1; 20]].concat());
+        vec![
+            (b"PROXY TCP4 192.0.2.1 10.0.0.1 80 81\r\n".into(), Some([192, 0, 2, 1].into())),
+            (b"PROXY TCP6 2001:db8::1 fd00::1 80 81\r\n".into(), "2001:db8::1".parse().ok()),
+            (b"PROXY UNKNOWN\r\n".into(), None),
+            (binary(0x21, 0x11, &four), Some([192, 0, 2, 1].into())),
+            (binary(0x21, 0x11, &[four.as_slice(), &[4, 0, 2, 0, 0]].concat()), Some([192, 0, 2, 1].into())),
+            (binary(0x21, 0x21, &six), Some([0x20_u8; 16].into())),
+            (binary(0x20, 0x00, &[]), None),
+            (binary(0x20, 0x11, &four), None),
+        ]
+    }
+
+    #[test]
+    fn a_header_ends_where_it_should_however_it_is_split() {
+        for (header, client) in samples() {
+            assert!((1..header.len()).all(|cut| parse(&header[..cut]).is_none()), "{header:?}");
+            let with_hello = [header.as_slice(), b"\x16\x03\x01\r\n"].concat();
+            assert_eq!(parse(&with_hello), Some(Ok(Header { length: header.len(), client })));
+        }
+    }
+
+    #[test]
+    fn no_edit_panics_or_outgrows_the_buffer() {
+        let (samples, mut random) = (samples(), fastrand::Rng::with_seed(1));
+        for _ in 0..20_000 {
+            let mut bytes = samples[random.usize(..samples.len())].0.clone();
+            for _ in 0..random.usize(1..4) {
+                let place = random.usize(..bytes.len());
+                bytes[place] = random.choice([b'\r', b'\n', b' ', 0, random.clone().u8(..)]).unwrap();
+            }
+            bytes.resize(MAX_HEADER_BYTES, b'1');
+            let parsed = parse(&bytes).expect("a full buffer is enough to tell");
+            assert!(parsed.is_err() || parsed.is_ok_and(|header| header.length <= bytes.len()));
+        }
+    }
+}
