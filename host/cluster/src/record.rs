@@ -72,6 +72,9 @@ pub struct RecordSpec {
     /// What its last join asked of the cluster's signer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub join_request: Option<JoinRequest>,
+    /// The newest signed tokens that got something, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub spent_tokens: Vec<SpentToken>,
     /// When the longest-lived of its certificates expires, at the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expiry: Option<Timestamp>,
@@ -108,6 +111,16 @@ pub struct JoinRequest {
     pub requester: String,
     /// The fingerprint of the key that the node proved it holds.
     pub key: String,
+}
+
+/// What a token's signature binds, besides the machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SpentToken {
+    /// The time in it, by the machine's clock.
+    pub signed_at: Timestamp,
+    /// The start of the request body's SHA-256, in hex.
+    pub body: String,
 }
 
 /// A refusal of the name and the instance at every door.
@@ -168,6 +181,13 @@ impl RecordSpec {
     /// Replaces its DNS names and addresses.
     pub fn set_names(&mut self, names: &BTreeSet<San>) {
         (self.dns_names, self.addresses) = San::partition(names);
+    }
+}
+
+impl SpentToken {
+    /// Keeps enough of the hash to tell apart the requests that one machine makes in one second.
+    pub fn new(signed_at: Timestamp, body_sha256: &[u8]) -> Self {
+        Self { signed_at, body: hex::encode(&body_sha256[..body_sha256.len().min(8)]) }
     }
 }
 

@@ -64,6 +64,15 @@ spec:
                     name: {type: string}
                     requester: {type: string}
                     key: {type: string}
+                spentTokens:
+                  description: The newest signed tokens that got something, oldest first. None is accepted again.
+                  type: array
+                  items:
+                    type: object
+                    required: [signedAt, body]
+                    properties:
+                      signedAt: {type: string, format: date-time}
+                      body: {type: string}
                 certificateExpiry:
                   description: When the longest-lived of its certificates expires, at the latest.
                   type: string

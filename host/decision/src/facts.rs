@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use jiff::Timestamp;
 use nodeseal_cluster::RecordSpec;
 use nodeseal_pki::{MAX_NAMES, NodeName, San};
 use nodeseal_sandbox::wit;
@@ -23,9 +24,13 @@ pub(crate) struct Facts {
     /// Names that no certificate could carry, each with the reason.
     pub(crate) invalid_names: Vec<String>,
     pub(crate) callback_address: Option<IpAddr>,
+    /// The time that the token's signature covers, if it has one.
+    pub(crate) signed_at: Option<Timestamp>,
     attributes: BTreeMap<String, String>,
 }
 
+/// The attribute that is about the token, not the machine.
+const SIGNED_AT: &str = "nodeseal.dev/signed-at";
 const MAX_TEXT_BYTES: usize = 1024;
 const MAX_ATTRIBUTES: usize = 64;
 
@@ -61,9 +66,15 @@ impl Facts {
             }
         }
         let callback_address = machine.callback_address.map(IpAddr::from);
-        let (verifier, attributes) = (verifier.to_owned(), attributes.into_iter().collect());
+        let mut attributes = BTreeMap::from_iter(attributes);
+        let signed_at = attributes.remove(SIGNED_AT).map(|seconds| {
+            // A record's times have four digits for the year.
+            let time = seconds.parse::<u32>().ok().and_then(|it| Timestamp::from_second(it.into()).ok());
+            time.ok_or_else(|| invalid(format!("a {SIGNED_AT} that is not a Unix time in seconds")))
+        });
         Ok(Self {
-            verifier,
+            signed_at: signed_at.transpose()?,
+            verifier: verifier.to_owned(),
             node,
             instance_id,
             provider_id,

@@ -24,7 +24,7 @@ use nodeseal_cluster::Caches;
 pub use audit::{Audit, AuditError, Door, Outcome, Trail};
 pub use authorities::{Authorities, ClusterCaMisuse, Permit};
 pub use csr::{Approval, Judgement, Order, SecretScope, Signer, SignerName, Signers};
-pub use join::{Attested, CallbackRule, Grant, Joins, NodeRequest, Proof, Proven, Referral};
+pub use join::{Attested, CallbackRule, Errand, Grant, Joins, NodeRequest, Proof, Proven, Referral};
 pub use limits::{Allowance, Reservation, ReservedNames};
 pub use policies::{Mode, Voter};
 pub use refusal::{Reason, Refusal, RefusalKind};

@@ -79,6 +79,12 @@ impl From<nodeseal_cluster::Error> for Refusal {
 impl Refusal {
     const CONFLICT: &str = "Conflict";
 
+    /// Whether the caller brought it on itself, and no outage or wait did.
+    pub fn is_deserved(&self) -> bool {
+        !matches!(self.kind, RefusalKind::Retry | RefusalKind::Throttled)
+            || self.reason.code == crate::join::TOKEN_SPENT
+    }
+
     /// Whether a write lost a race, so that deciding again at once is worthwhile.
     pub fn is_conflict(&self) -> bool {
         self.kind == RefusalKind::Retry && self.reason.code == Self::CONFLICT

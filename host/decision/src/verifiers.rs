@@ -1,6 +1,5 @@
 //! Asking verifier plugins about machines.
 
-use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -10,7 +9,7 @@ use moka::sync::Cache;
 use nodeseal_cluster::{Freshness, View, Want};
 use nodeseal_pki::{DnsName, NodeName};
 use nodeseal_sandbox::wit::{Claim, Finding, MachineId, Query, Verification};
-use nodeseal_sandbox::{Call, Verifier};
+use nodeseal_sandbox::{Call, Stranger, Verifier};
 
 use crate::RefusalKind::{Denied, Retry};
 use crate::consult::{Leaning, consult};
@@ -42,8 +41,8 @@ pub struct Token<'a> {
     pub authorization: &'a str,
     /// SHA-256 of the body as received.
     pub body_sha256: &'a [u8],
-    /// Where the connection came from.
-    pub peer: IpAddr,
+    /// Who presented it, and pays for the cloud's replies if the join comes to nothing.
+    pub caller: &'a Arc<Stranger>,
 }
 
 /// How many refusals are confirmed with live reads. Beyond that the answer is "try again", so that junk
@@ -84,7 +83,7 @@ impl Verifiers {
             scheme: scheme.to_owned(),
             token: rest.to_owned(),
             body_sha256: token.body_sha256.to_vec(),
-            peer: token.peer.into(),
+            peer: token.caller.address().into(),
             cluster_name: self.cluster.to_string(),
         };
         let mut result =
@@ -95,13 +94,13 @@ impl Verifiers {
             let Some(claimed) = claimed.filter(|_| result.is_err() || witness.mode == Mode::Observe) else {
                 continue;
             };
-            match witness.verify(&claim, view, trail).await {
+            match witness.verify(&claim, token.caller, view, trail).await {
                 _ if witness.mode == Mode::Observe => {}
                 Ok(facts) => {
                     (trail.node, trail.instance) =
                         (Some(facts.node.clone()), Some(facts.instance_id.clone()));
-                    result =
-                        Ok(Attested::new(facts, &witness.callback, plugin.is_builtin() && claimed.signed));
+                    let signed = plugin.is_builtin() && claimed.signed;
+                    result = Ok(Attested::new(facts, &witness.callback, signed, token.body_sha256));
                 }
                 Err(_) if result.as_ref().is_err_and(|earlier| earlier.kind != Denied) => {}
                 Err(refusal) => result = Err(refusal),
@@ -153,20 +152,28 @@ impl Verifiers {
 }
 
 impl Witness {
-    async fn verify(&self, claim: &Claim, view: &View, trail: &mut Trail) -> Result<Facts, Refusal> {
+    async fn verify(
+        &self,
+        claim: &Claim,
+        caller: &Arc<Stranger>,
+        view: &View,
+        trail: &mut Trail,
+    ) -> Result<Facts, Refusal> {
         let leaning = |answer: &Verification| match answer {
             Verification::Attested(_) => Leaning::Passes,
             Verification::Refused(_) => Leaning::StopsAStranger(&CONFIRMATIONS),
             Verification::Retry(_) => Leaning::Waits,
         };
         let plugin = self.verifier.plugin();
-        let result =
-            match consult(view, trail, |call| self.verifier.verify(claim, call), leaning).await.answer {
-                Ok(Verification::Attested(machine)) => Facts::parse(plugin.name(), machine),
-                Ok(Verification::Refused(reason)) => Err(Refusal { kind: Denied, reason: reason.into() }),
-                Ok(Verification::Retry(reason)) => Err(Refusal { kind: Retry, reason: reason.into() }),
-                Err(failure) => Err(failure.into()),
-            };
+        let result = match consult(view, trail, |call| self.verifier.verify_for(caller, claim, call), leaning)
+            .await
+            .answer
+        {
+            Ok(Verification::Attested(machine)) => Facts::parse(plugin.name(), machine),
+            Ok(Verification::Refused(reason)) => Err(Refusal { kind: Denied, reason: reason.into() }),
+            Ok(Verification::Retry(reason)) => Err(Refusal { kind: Retry, reason: reason.into() }),
+            Err(failure) => Err(failure.into()),
+        };
         match &result {
             Ok(facts) => {
                 let message = format!("{} is the node {}", facts.instance_id, facts.node);

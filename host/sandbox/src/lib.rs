@@ -32,7 +32,7 @@ pub use error::{LoadError, RuntimeError};
 pub use failure::Failure;
 pub use gate::Call;
 pub use grants::GrantsConfig;
-pub use imports::http::{EndpointConfig, source_of};
+pub use imports::http::{EndpointConfig, Stranger, source_of};
 pub use imports::kube::{KubeReader, Unavailable};
 pub use limits::Limits;
 pub use module::{MAX_MODULE_MIB, Module};

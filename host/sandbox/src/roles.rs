@@ -72,17 +72,31 @@ impl Verifier {
         Self(self.0, self.1, recorder.map(Arc::new), can_record.then(|| Arc::new(Sampler::new())))
     }
 
-    /// Asks which machine a token stands for.
+    /// Asks which machine a token stands for, where nothing more is asked of its bearer.
     pub async fn verify(&self, claim: &wit::Claim, call: Call) -> Result<wit::Verification, Failure> {
         let caller = Stranger::new(claim.peer.into());
-        let reach = self.0.reach(call.clone(), Some(caller.clone()));
-        let answer = invoke!(self, "verify", Some(reach), call_verify(claim)).await?;
-        match &answer {
-            wit::Verification::Attested(machine) => self.record_instead(machine, claim, call),
-            wit::Verification::Refused(_) => caller.was_refused(),
-            _ => {}
+        let answer = self.verify_for(&caller, claim, call).await?;
+        if matches!(answer, wit::Verification::Attested(_)) {
+            caller.acquit();
         }
         Ok(answer)
+    }
+
+    /// Asks which machine a token stands for, at the cost of a caller that has yet to prove itself.
+    pub async fn verify_for(
+        &self,
+        caller: &Arc<Stranger>,
+        claim: &wit::Claim,
+        call: Call,
+    ) -> Result<wit::Verification, Failure> {
+        let reach = self.0.reach(call.clone(), Some(caller.clone()));
+        let answer = invoke!(self, "verify", Some(reach), call_verify(claim)).await;
+        match &answer {
+            Ok(wit::Verification::Attested(machine)) => self.record_instead(machine, claim, call),
+            Err(Failure::Throttled(_) | Failure::Unavailable(_)) => caller.acquit(),
+            _ => {}
+        }
+        answer
     }
 
     /// Asks what is true of a machine now.

@@ -89,7 +89,7 @@ impl Verifier for EnrolledKey {
                 format_args!("the token is not signed by the key enrolled for {name}"),
             );
         }
-        Ok(enrolment.into_machine(name, &key))
+        Ok(enrolment.into_machine(name, &key).signed_at(token.timestamp))
     }
 
     fn lookup(&self, query: &Query) -> Result<Finding, Retry> {

@@ -15,7 +15,7 @@ pub(crate) struct Token {
     pub(crate) signature: Vec<u8>,
     pub(crate) node_name: String,
     body_sha256: Vec<u8>,
-    timestamp: i64,
+    pub(crate) timestamp: i64,
 }
 
 impl Token {

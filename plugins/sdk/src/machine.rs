@@ -25,6 +25,14 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// For a token that signs the request's body and a time: that time, in Unix seconds. The host then
+    /// accepts the token only once, however it is encoded.
+    #[must_use]
+    pub fn signed_at(mut self, seconds: i64) -> Self {
+        self.attributes.push(("nodeseal.dev/signed-at".into(), seconds.to_string()));
+        self
+    }
+
     /// Whether this is the node's own name, or one of the machine's names or addresses.
     pub fn vouches_for(&self, name: Name<'_>) -> bool {
         match name {

@@ -13,6 +13,7 @@ mod policies;
 mod profiles;
 mod proxy;
 mod records;
+mod replay;
 mod strangers;
 
 use nodeseal_tests::Door;

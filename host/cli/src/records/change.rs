@@ -32,6 +32,7 @@ pub(super) async fn enroll(target: &Target, enrolment: &Enrolment) -> anyhow::Re
             group: enrolment.group.as_ref().map(ToString::to_string),
             public_key: Some(key.to_pem()),
             last_join: spec.last_join.filter(|_| is_same),
+            spent_tokens: std::mem::take(&mut spec.spent_tokens),
             certificate_expiry: spec.certificate_expiry,
             ban: spec.ban.take(),
             ..RecordSpec::default()

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
+use nodeseal_cluster::SpentToken;
 use nodeseal_pki::{NodeName, San};
 use serde::Deserialize;
 
@@ -16,10 +17,15 @@ pub struct Attested {
     facts: Facts,
     rule: CallbackRule,
     signed: bool,
+    token: Option<SpentToken>,
 }
 
 /// A machine that the caller has shown itself to be.
-pub struct Proven(Facts);
+pub struct Proven {
+    facts: Facts,
+    /// The signed token, where nothing else shows that the request is new. A callback is answered only once.
+    token: Option<SpentToken>,
+}
 
 /// How a verifier's machines are called back.
 #[derive(Clone, Debug, Deserialize)]
@@ -44,8 +50,9 @@ pub enum Proof {
 }
 
 impl Attested {
-    pub(crate) fn new(facts: Facts, rule: &CallbackRule, signed: bool) -> Self {
-        Self { facts, rule: rule.clone(), signed }
+    pub(crate) fn new(facts: Facts, rule: &CallbackRule, signed: bool, body_sha256: &[u8]) -> Self {
+        let token = facts.signed_at.map(|time| SpentToken::new(time, body_sha256));
+        Self { facts, rule: rule.clone(), signed, token }
     }
 
     /// Has `call` challenge the machine at its attested address, unless the callback is waived.
@@ -57,10 +64,10 @@ impl Attested {
     where
         F: Future<Output = Result<Proof, Reason>>,
     {
-        let Self { facts, rule, signed } = self;
+        let Self { facts, rule, signed, token } = self;
         if !rule.is_required(signed) {
             trail.exceptions.extend((!signed).then_some("callback.required"));
-            return Ok(Proven(facts));
+            return Ok(Proven { facts, token });
         }
         let attested = facts.callback_address.filter(|address| facts.names.contains(&San::from(*address)));
         match call(rule.target(attested)?).await.map_err(|reason| Refusal { kind: Malformed, reason })? {
@@ -74,18 +81,22 @@ impl Attested {
                 return Err(Malformed.because("CallbackConstantAnswer", message));
             }
         }
-        Ok(Proven(facts))
+        Ok(Proven { facts, token: None })
     }
 }
 
 impl Proven {
     /// Its instance group, which is safe to use as a path segment.
     pub fn group(&self) -> Option<&str> {
-        self.0.group.as_ref().map(NodeName::as_str)
+        self.facts.group.as_ref().map(NodeName::as_str)
     }
 
     pub(crate) fn facts(&self) -> &Facts {
-        &self.0
+        &self.facts
+    }
+
+    pub(super) fn token(&self) -> Option<&SpentToken> {
+        self.token.as_ref()
     }
 }
 

@@ -3,18 +3,21 @@
 mod binding;
 mod callback;
 mod referral;
+mod replay;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use jiff::Timestamp;
-use nodeseal_cluster::{Freshness, NodeIdentity, Permission, RecordSpec, Source, View, Want};
+use nodeseal_cluster::{Freshness, NodeIdentity, Permission, RecordSpec, Source, SpentToken, View, Want};
 use nodeseal_pki::{Issued, JoinProfile, KeyType, NodeName, PublicKey, San, Subject};
 use nodeseal_sandbox::wit;
 
 pub use self::callback::{Attested, CallbackRule, Proof, Proven};
 pub use self::referral::{NodeRequest, Referral};
+pub(crate) use self::replay::TOKEN_SPENT;
 use crate::RefusalKind::{AlreadyRunning, Denied, Malformed, Retry};
 use crate::facts::Facts;
 use crate::limits::{RegisteredNode, ban_on};
@@ -40,6 +43,10 @@ pub enum Grant {
     Referred(Box<Referral>),
 }
 
+/// The fetching of what a join asks for besides certificates. It runs once the machine may have that,
+/// and before anything is written, so that its failure spends no token.
+pub type Errand<'a> = BoxFuture<'a, Result<(), Refusal>>;
+
 /// One join on its way.
 struct Applicant<'a> {
     facts: &'a Facts,
@@ -48,6 +55,8 @@ struct Applicant<'a> {
     names: BTreeSet<San>,
     keys: &'a [(JoinProfile, PublicKey)],
     request: Option<&'a NodeRequest>,
+    /// What this join will spend.
+    token: Option<&'a SpentToken>,
     lifetime: Duration,
 }
 
@@ -82,6 +91,7 @@ impl Joins {
         proven: &Proven,
         keys: &[(JoinProfile, PublicKey)],
         request: Option<&NodeRequest>,
+        mut errand: Option<Errand<'_>>,
         trail: &mut Trail,
     ) -> Result<Grant, Refusal> {
         let facts = proven.facts();
@@ -94,15 +104,16 @@ impl Joins {
         let (names, left_out) = guard.sift(facts, node.as_ref());
         trail.left_out = left_out;
         let lifetime = self.lifetime.unwrap_or_else(|| JoinProfile::default_lifetime(&facts.node));
-        let applicant = Applicant { facts, node, names, keys, request, lifetime };
+        let token = proven.token().filter(|_| !keys.is_empty() || errand.is_some());
+        let applicant = Applicant { facts, node, names, keys, request, token, lifetime };
 
         // A cached record will do for a join that ends in a write, since the write fails if it was stale.
         // Whatever else happens is decided again on the live record.
         let cached = view.record(&facts.node).await?;
         let had_record = cached.is_some();
-        if !keys.is_empty() {
+        if !keys.is_empty() || token.is_some() {
             let advice_so_far = trail.plugins.len();
-            match self.admit(&applicant, cached, &view, trail).await {
+            match self.admit(&applicant, cached, &mut errand, &view, trail).await {
                 Err(refusal) if refusal.is_conflict() || matches!(refusal.kind, Denied | AlreadyRunning) => {
                     trail.plugins.truncate(advice_so_far);
                 }
@@ -115,13 +126,14 @@ impl Joins {
             // The attestation may rest on that record, as an enrolled key's does.
             return Err(Retry.because("RecordGone", format!("the record of {} was just deleted", facts.node)));
         }
-        self.admit(&applicant, stored, &view, trail).await
+        self.admit(&applicant, stored, &mut errand, &view, trail).await
     }
 
     async fn admit(
         &self,
         applicant: &Applicant<'_>,
         stored: Option<NodeIdentity>,
+        errand: &mut Option<Errand<'_>>,
         view: &View,
         trail: &mut Trail,
     ) -> Result<Grant, Refusal> {
@@ -132,7 +144,13 @@ impl Joins {
             .await?;
 
         let mut spec = applicant.record(stored_spec);
+        if let Some(token) = applicant.token {
+            replay::spend(&mut spec.spent_tokens, token)?;
+        }
         self.ask_policies(applicant, &spec, stored_spec, view, trail).await?;
+        if let Some(errand) = errand.take() {
+            errand.await?;
+        }
         let grant = self.grant(applicant, trail).await?;
 
         let (expiry, join_request) = match &grant {
@@ -143,6 +161,8 @@ impl Joins {
             spec.join_request = join_request;
             spec.last_join = Some(Timestamp::now());
             spec.certificate_expiry = spec.certificate_expiry.max(Some(expiry));
+        }
+        if expiry.is_some() || applicant.token.is_some() {
             let mut record = stored.unwrap_or_else(|| NodeIdentity::new(&facts.node));
             record.spec = spec;
             let written = self.corridor.records().put(&record).await?;
@@ -222,12 +242,16 @@ impl Grant {
 
 impl Applicant<'_> {
     /// The record as this join would leave it. Another instance inherits nothing but the expiry, since
-    /// its predecessor's certificates still carry the name.
+    /// its predecessor's certificates still carry the name. A record that binds no instance was made by
+    /// an operator, and may hold this one's spent tokens.
     fn record(&self, stored: Option<&RecordSpec>) -> RecordSpec {
         let mut spec = match stored {
             Some(stored) if self.facts.is_bound_by(stored) => stored.clone(),
             _ => RecordSpec {
                 certificate_expiry: stored.and_then(|stored| stored.certificate_expiry),
+                spent_tokens: stored
+                    .filter(|stored| stored.instance_id.is_none())
+                    .map_or_else(Vec::new, |stored| stored.spent_tokens.clone()),
                 ..RecordSpec::default()
             },
         };

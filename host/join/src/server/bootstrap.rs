@@ -2,11 +2,13 @@
 
 use std::net::IpAddr;
 
+use futures::FutureExt;
 use nodeseal_cluster::{Freshness, View};
-use nodeseal_decision::{Outcome, Proof, Reason, Refusal, Token, Trail};
+use nodeseal_decision::{Outcome, Proof, Proven, Reason, Refusal, Token, Trail};
+use nodeseal_sandbox::Stranger;
 
 use super::Server;
-use super::request::Received;
+use super::request::{JoinRequest, Received};
 use crate::callback::Answer;
 use crate::wire::{BootstrapResponse, Challenge};
 
@@ -21,21 +23,37 @@ impl Server {
         let view = View::new(&corridor.caches, Freshness::Cached, None);
 
         let request = received.parse(&self.offer)?;
-        let token =
-            Token { authorization: &received.authorization, body_sha256: request.body_sha256.as_ref(), peer };
+        let caller = &Stranger::new(peer);
+        let token = Token {
+            authorization: &received.authorization,
+            body_sha256: request.body_sha256.as_ref(),
+            caller,
+        };
         let attested = corridor.verifiers.attest(token, &view, trail).await?;
         let proven = attested.prove(trail, |address| self.call_back(address, &request.challenge)).await?;
+        let provided = self.provide(&proven, &request, trail).await;
+        if !provided.as_ref().is_err_and(Refusal::is_deserved) {
+            caller.acquit();
+        }
+        provided
+    }
+
+    async fn provide(
+        &self,
+        proven: &Proven,
+        request: &JoinRequest,
+        trail: &mut Trail,
+    ) -> Result<BootstrapResponse, Refusal> {
         let csr = request.kubelet_csr.as_ref();
-        if let Some(node) = self.joins.rightful_name(&proven, csr) {
+        if let Some(node) = self.joins.rightful_name(proven, csr) {
             let reason = Reason::new("CsrRenamed", format!("the machine was told to ask again as {node}"));
             trail.remark(Outcome::Retry, &reason).await;
             return Ok(BootstrapResponse { node_name: node.to_string(), ..Default::default() });
         }
-        let grant = self.joins.decide(&proven, &request.keys, csr, trail).await?;
-        let node_config = match request.wants_node_config {
-            true => Some(self.state_store.node_config(&proven).await?),
-            false => None,
-        };
+        let mut node_config = None;
+        let fetch = async { self.state_store.node_config(proven).await.map(|it| node_config = Some(it)) };
+        let errand = request.wants_node_config.then(|| fetch.boxed());
+        let grant = self.joins.decide(proven, &request.keys, csr, errand, trail).await?;
         let issued = grant.issue(trail).await?;
 
         let certs = request

@@ -85,6 +85,7 @@ impl Proposal {
             source: Some(Source::Adopt),
             group: candidate.group.as_ref().map(NodeName::to_string),
             provider_id: candidate.provider_id.clone(),
+            spent_tokens: before.spent_tokens.clone(),
             certificate_expiry: before.certificate_expiry,
             ..RecordSpec::default()
         };

@@ -1,4 +1,4 @@
-//! Keeps one caller from spending an endpoint's quota on machines that do not exist, or are not its own.
+//! Keeps one caller from spending an endpoint's quota on machines that do not exist, or that it is not.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::num::NonZeroU32;
@@ -23,24 +23,38 @@ pub fn source_of(peer: IpAddr) -> IpAddr {
     }
 }
 
-/// A caller that has proven nothing yet, with the good replies that were fetched on its word.
-pub(crate) struct Stranger {
+/// A caller that has proven nothing yet, with the good replies that were fetched on its word. Unless it is
+/// acquitted they were wasted too, however its join ends: refused, unanswered callback or hung up.
+pub struct Stranger {
+    address: IpAddr,
     source: IpAddr,
     hits: Mutex<Vec<Arc<Misses>>>,
 }
 
 impl Stranger {
-    pub(crate) fn new(peer: IpAddr) -> Arc<Self> {
-        Arc::new(Self { source: source_of(peer), hits: Mutex::default() })
+    /// The caller of one join.
+    pub fn new(address: IpAddr) -> Arc<Self> {
+        Arc::new(Self { address, source: source_of(address), hits: Mutex::default() })
     }
 
-    /// Those replies were wasted too.
-    pub(crate) fn was_refused(&self) {
-        self.hits.lock().drain(..).for_each(|misses| misses.charge(self.source));
+    /// Where it calls from.
+    pub fn address(&self) -> IpAddr {
+        self.address
+    }
+
+    /// The replies so far cost it nothing: it got in, or what kept it out was not its doing.
+    pub fn acquit(&self) {
+        self.hits.lock().clear();
     }
 }
 
-/// A budget of wasted requests for each source. Those that lead to an attestation are free, so any number
+impl Drop for Stranger {
+    fn drop(&mut self) {
+        self.hits.get_mut().iter().for_each(|misses| misses.charge(self.source));
+    }
+}
+
+/// A budget of wasted requests for each source. Those that lead to an admission are free, so any number
 /// of honest nodes can share an address.
 pub(super) struct Misses {
     per_minute: NonZeroU32,

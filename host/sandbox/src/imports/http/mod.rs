@@ -12,8 +12,7 @@ mod path;
 pub use config::EndpointConfig;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use grant::{Grant, Permitted};
-pub(crate) use misses::Stranger;
-pub use misses::source_of;
+pub use misses::{Stranger, source_of};
 pub(crate) use nodeseal_credentials::client::Reply;
 use tokio::time::timeout_at;
 

@@ -1,0 +1,85 @@
+//! What someone who has overheard a request, or who knows machines' IDs, cannot do.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures::future::join_all;
+use nodeseal_join::wire::BootstrapRequest;
+use nodeseal_tests::azure::Vm;
+use nodeseal_tests::{Door, KeyKind, certificate_request, eventually};
+use serde_json::{Value, json};
+
+use super::enrolled::{enroll, token};
+
+#[tokio::test]
+async fn a_signed_token_is_good_once_on_any_replica_however_it_is_spelled() {
+    let start = || {
+        Door::start_with(|door| {
+            door.host.config["verifiers"] = json!([{"plugin": "builtin:enrolled-key"}]);
+            door.host.config["join"]["configBase"] = json!("state");
+            door.host.dir.write("state/igconfig/node/others/nodeupconfig.yaml", "");
+        })
+    };
+    let (mut one, other) = tokio::join!(start(), start());
+    let key = KeyKind::P256.generate();
+    let enrolment = ["replayed", "--group", "nodes"];
+    enroll(&one, &key, &enrolment).await;
+    let signed = |request: &BootstrapRequest| {
+        let body = serde_json::to_vec(request).unwrap();
+        (token(&key, "replayed", &body), body)
+    };
+    let for_config = BootstrapRequest { include_node_config: true, ..certificate_request(&[]) };
+    let (config, certificates) = (signed(&for_config), signed(&certificate_request(&["kubelet"])));
+
+    // Nothing was handed out, so nothing is spent.
+    assert_eq!(one.post(&config.0, config.1.clone()).await.refused(400), "NoNodeConfig");
+    for door in [&one, &other] {
+        door.host.dir.write("state/igconfig/node/nodes/nodeupconfig.yaml", "ClusterName: demo.example");
+    }
+    for (token, body) in [&config, &certificates] {
+        let race = join_all([&one, &other].map(|door| door.post(token, body.clone()))).await;
+        assert_eq!(race.iter().filter(|answer| answer.status == 200).count(), 1, "{race:#?}");
+    }
+
+    enroll(&one, &key, &enrolment).await;
+    one.host.serve().await;
+    for (door, (token, body)) in [(&one, &config), (&other, &config), (&one, &certificates)] {
+        assert_eq!(door.post(&respelled(token), body.clone()).await.refused(503), "TokenSpent");
+    }
+    // The body of a request for the configuration never changes.
+    let again = async || {
+        let (token, body) = signed(&for_config);
+        Some(one.post(&token, body).await).filter(|answer| answer.status == 200)
+    };
+    assert!(eventually("a new token passes", again).await.granted().node_config.is_some());
+}
+
+#[tokio::test]
+async fn real_ids_that_fail_the_callback_spend_only_their_sources_share_and_honest_ones_none() {
+    let door = Door::start_with(|door| {
+        // The share is a quarter: ten requests, with next to no refill.
+        door.host.config["verifiers"][0]["endpoints"]["api"]["quota"] = json!({"perMinute": 1, "burst": 40});
+    })
+    .await;
+    let machine = |kind: &str, index| door.azure.add(Vm::new(&format!("share-{kind}-{index}")));
+    for index in 0..8 {
+        door.join(&machine("honest", index)).await.granted();
+    }
+    let (spent, request) = (door.azure.requests(), certificate_request(&["kubelet"]));
+    assert!(spent > 10);
+
+    let pose = async |index| door.send(&machine("victim", index).token(), &request).await;
+    for answer in join_all((0..6).map(pose)).await {
+        assert!([400, 429].contains(&answer.status), "{answer:#?}");
+    }
+    let wasted = door.azure.requests();
+    for answer in join_all((7..12).map(pose)).await {
+        assert_eq!(answer.refused(429), "Throttled");
+    }
+    assert_eq!(door.azure.requests(), wasted);
+}
+
+/// The same token in other bytes.
+fn respelled(token: &str) -> String {
+    let (scheme, envelope) = token.split_once(' ').unwrap();
+    let envelope: Value = serde_json::from_slice(&BASE64_STANDARD.decode(envelope).unwrap()).unwrap();
+    format!("{scheme} {}", BASE64_STANDARD.encode(format!("{envelope:#}")))
+}
