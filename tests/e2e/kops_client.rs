@@ -104,7 +104,7 @@ async fn assert_joined(cluster: &Cluster, node: &str, output: &str) {
 }
 
 /// Built on first use, with no deadline: kOps's client imports the SDK of every cloud.
-static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+pub(crate) static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let program = paths::built("nodeseal").with_file_name("kops-client");
     let build = Command::new("nice")
         .arg(paths::source("tests/kops-client/go.sh"))

@@ -10,6 +10,7 @@ mod delivery;
 mod demo;
 mod join;
 mod kit;
+mod kops;
 mod kops_client;
 mod kubelet;
 mod languages;

@@ -1,0 +1,3 @@
+//! Taking over from kops-controller.
+
+mod cutover;
