@@ -124,7 +124,7 @@ cases:
     expect: {refused: {code: NoInstanceGroup}}
 
   - name: reads other tag keys, in any case
-    settings: {tags: {cluster: cluster, group: pool, rolePrefix: role-}}
+    settings: {tags: {cluster: cluster, group: pool, role: "role-*"}}
     http:
       - *get-nic
       - <<: *get-vm
@@ -228,7 +228,7 @@ cases:
 
   - name: waits for a VM that is not visible yet
     http: [{<<: *get-vm, status: 404, body: {error: {code: NotFound}}}]
-    expect: {retry: {code: VmNotFound}}
+    expect: {retry: {code: MachineNotListed}}
 
   - name: waits when the host itself is refused
     http: [{<<: *get-vm, status: 403, body: {error: {code: AuthorizationFailed}}}]

@@ -27,9 +27,9 @@ cases:
     expectLoadError: "resourceGroup"
 
   - name: refuses an empty tag key
-    settings: {tags: {rolePrefix: ""}}
-    expectLoadError: "tags: a key is empty"
+    settings: {tags: {role: ""}}
+    expectLoadError: "tags.role: the key is empty"
 
   - name: names an unknown key
-    settings: {tags: {role: node}}
-    expectLoadError: "unknown field `role`"
+    settings: {tags: {rolePrefix: node}}
+    expectLoadError: "unknown field `rolePrefix`"

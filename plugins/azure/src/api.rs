@@ -4,18 +4,23 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use nodeseal_plugin_sdk::Retry;
-use nodeseal_plugin_sdk::http::{self, Endpoint};
+use nodeseal_plugin_sdk::cloud::{Api, Tags};
+use nodeseal_plugin_sdk::http::Endpoint;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
 use crate::resource::{Scope, Segment, VmName};
 
-const ENDPOINT: &str = "api";
+const API: Api = Api {
+    cloud: "Azure",
+    error_code: "/error/code",
+    // A credential of another tenant finds no subscription.
+    is_not_found: |code| code.ends_with("NotFound") && code != "SubscriptionNotFound",
+};
 
 pub(crate) fn endpoint(scope: Scope<'_>) -> Endpoint {
     let base = scope.path();
     let scale_set_vm = format!("{base}/Microsoft.Compute/virtualMachineScaleSets/*/virtualMachines/*");
-    Endpoint::new(ENDPOINT)
+    Endpoint::new(Api::ENDPOINT)
         .url("https://management.azure.com")
         .credential(r#"{"azureManagedIdentity": {}}"#)
         .method("GET")
@@ -30,7 +35,7 @@ pub(crate) fn endpoint(scope: Scope<'_>) -> Endpoint {
 
 /// The VM with its power state, unless Azure says that there is none.
 pub(crate) fn vm(scope: Scope<'_>, name: VmName<'_>) -> Result<Option<Vm>, Retry> {
-    get(format!("{}/{}?api-version=2022-03-01&$expand=instanceView", scope.path(), folded(&name.path())))
+    API.get(&format!("{}/{}?api-version=2022-03-01&$expand=instanceView", scope.path(), folded(&name.path())))
 }
 
 /// A NIC's private addresses, the primary one first, and then any public ones that the reply spells out.
@@ -39,7 +44,7 @@ pub(crate) fn addresses(scope: Scope<'_>, vm: VmName<'_>, nic: Segment<'_>) -> R
         VmName::InScaleSet { .. } => "api-version=2018-10-01",
         VmName::Standalone(_) => "api-version=2022-01-01&$expand=ipConfigurations/publicIPAddress",
     };
-    let nic: Option<Nic> = get(format!("{}/{}/{nic}?{query}", scope.path(), folded(&vm.nics_path())))?;
+    let nic: Option<Nic> = API.get(&format!("{}/{}/{nic}?{query}", scope.path(), folded(&vm.nics_path())))?;
     let mut configurations: Vec<_> = nic
         .into_iter()
         .flat_map(|nic| nic.properties.ip_configurations)
@@ -62,25 +67,6 @@ fn folded(path: &str) -> String {
     Vec::from_iter(path.split('/').enumerate().map(fold)).join("/")
 }
 
-fn get<T: DeserializeOwned>(path: String) -> Result<Option<T>, Retry> {
-    let reply = http::get(ENDPOINT, &path)?;
-    if reply.status == 200 {
-        return reply.json().map(Some);
-    }
-    let code = reply.json::<ErrorReply>().map(|reply| reply.error.code).unwrap_or_default();
-    match reply.status {
-        // "No such VM" frees its name, so neither a proxy's 404 nor a credential of another tenant counts.
-        404 if code.ends_with("NotFound") && code != "SubscriptionNotFound" => Ok(None),
-        401 | 403 => Err(Retry::new(
-            "AccessDenied",
-            format_args!("nodeseal's Azure identity may not read {path} ({code}); give it a role that may"),
-        )),
-        status => {
-            Err(Retry::new("UnexpectedReply", format_args!("Azure answered {status} {code} for {path}")))
-        }
-    }
-}
-
 #[derive(Deserialize)]
 pub(crate) struct Vm {
     #[serde(default)]
@@ -93,12 +79,8 @@ pub(crate) struct Vm {
 }
 
 impl Vm {
-    pub(crate) fn tags(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.tags.iter().flatten()
-    }
-
-    pub(crate) fn tag(&self, key: &str) -> Option<&str> {
-        self.tags().find(|(own, _)| own.eq_ignore_ascii_case(key)).map(|(_, value)| value.as_str())
+    pub(crate) fn tags(&self) -> Tags<'_> {
+        Tags::pairs(self.tags.iter().flatten()).ignoring_case()
     }
 
     pub(crate) fn power_state(&self) -> Option<&str> {
@@ -114,16 +96,15 @@ impl Vm {
         }
     }
 
-    pub(crate) fn attributes(&self, name: VmName<'_>) -> Vec<(String, String)> {
+    pub(crate) fn attributes<'a>(&'a self, name: VmName<'a>) -> [(&'a str, Option<&'a str>); 5] {
         let size = self.properties.hardware_profile.vm_size.as_deref();
-        let attributes = [
+        [
             ("location", self.location.as_deref()),
             ("zone", self.zones.iter().flatten().next().map(String::as_str)),
             ("size", size.or_else(|| self.sku.as_ref()?.name.as_deref())),
             ("scaleSet", name.scale_set()),
             ("created", self.properties.time_created.as_deref()),
-        ];
-        attributes.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned()))).collect()
+        ]
     }
 }
 
@@ -222,11 +203,6 @@ struct PublicIp {
 #[serde(rename_all = "camelCase")]
 struct PublicIpProperties {
     ip_address: Option<IpAddr>,
-}
-
-#[derive(Deserialize)]
-struct ErrorReply {
-    error: Coded,
 }
 
 #[derive(Deserialize)]

@@ -9,10 +9,11 @@ mod resource;
 mod settings;
 mod token;
 
+use nodeseal_plugin_sdk::cloud;
 use nodeseal_plugin_sdk::verifier::{
-    Claim, Finding, MachineId, OrReject, Query, Rejection, Verifier, refuse, retry,
+    Claim, Finding, MachineId, OrReject, Query, Rejection, Verifier, refuse,
 };
-use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, Retry, export, is_dns_subdomain};
+use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, Retry, export};
 
 use crate::api::Vm;
 use crate::resource::{Uuid, VmName};
@@ -41,12 +42,13 @@ impl Verifier for Azure {
         let name = token.vm;
         membership::check_name(name, &claim.cluster_name)?;
 
-        // A new VM can boot before Resource Manager lists it.
-        let vm = api::vm(self.scope(), name)?.or_retry("VmNotFound", format_args!("Azure has no {name}"))?;
-        if !token.vm_id.matches(&vm.properties.vm_id) {
-            return refuse("VmIdMismatch", format_args!("{} is not the vmId of {name}", token.vm_id));
-        }
-        self.attest(name, &vm, &claim.cluster_name)
+        let attestation = api::vm(self.scope(), name)?.map(|vm| {
+            if !token.vm_id.matches(&vm.properties.vm_id) {
+                return refuse("VmIdMismatch", format_args!("{} is not the vmId of {name}", token.vm_id));
+            }
+            self.attest(name, &vm, &claim.cluster_name)
+        });
+        cloud::verified(name, attestation.transpose())
     }
 
     fn lookup(&self, query: &Query) -> Result<Finding, Retry> {
@@ -62,30 +64,20 @@ impl Verifier for Azure {
             return Ok(Finding::Unknown);
         };
         let vm = api::vm(self.scope(), name)?;
-        let Some(vm) = vm.filter(|vm| vm_id.is_none_or(|id| id.matches(&vm.properties.vm_id))) else {
-            return Ok(Finding::Gone);
-        };
+        let vm = vm.filter(|vm| vm_id.is_none_or(|id| id.matches(&vm.properties.vm_id)));
         let cluster = &query.cluster_name;
-        match membership::check_name(name, cluster).and_then(|()| self.attest(name, &vm, cluster)) {
-            Ok(machine) => Ok(Finding::Found(machine)),
-            Err(Rejection::Refused(_)) => Ok(Finding::Unknown),
-            Err(Rejection::Retry(reason)) => Err(Retry(reason)),
-        }
+        let attest =
+            |vm| membership::check_name(name, cluster).and_then(|()| self.attest(name, &vm, cluster));
+        cloud::finding(vm.map(attest).transpose())
     }
 }
 
 impl Azure {
     fn attest(&self, name: VmName<'_>, vm: &Vm, cluster: &str) -> Result<Machine, Rejection> {
-        let group = membership::worker_group(name, vm, &self.tags, cluster)?;
+        let group = self.tags.worker_group(&membership::KOPS, name, &vm.tags(), cluster)?;
         require_running(name, vm)?;
-
-        let node_name = vm.properties.os_profile.computer_name.to_ascii_lowercase();
-        if !is_dns_subdomain(&node_name) {
-            return refuse(
-                "BadNodeName",
-                format_args!("{name} is called {node_name:?}, which no Node can be"),
-            );
-        }
+        let machine =
+            Machine::new(vm.properties.vm_id.to_ascii_lowercase(), &vm.properties.os_profile.computer_name)?;
 
         let nic_id = vm.primary_nic().or_retry("NoAddress", format_args!("{name} has no primary NIC"))?;
         let nic = self.scope().nic_of(name, nic_id).or_refuse(
@@ -93,20 +85,14 @@ impl Azure {
             format_args!("the NIC of {name} lies outside its resource group or scale set: {nic_id}"),
         )?;
         let addresses = api::addresses(self.scope(), name, nic)?;
-        let primary = addresses.first().or_retry("NoAddress", format_args!("{name} has no address"))?;
+        let primary = addresses.first().copied();
 
         // Azure's spelling of the name is the one that the cloud controller manager will use.
         let spelled = self.scope().vm_of_resource_id(&vm.id).unwrap_or(name);
-        Ok(Machine {
-            instance_id: vm.properties.vm_id.to_ascii_lowercase(),
-            provider_id: Some(self.scope().provider_id(spelled)),
-            group: Some(group.to_owned()),
-            dns_names: vec![node_name.clone()],
-            node_name,
-            callback_address: Some(*primary),
-            addresses,
-            attributes: vm.attributes(spelled),
-        })
+        Machine { provider_id: Some(self.scope().provider_id(spelled)), group, ..machine }
+            .with_addresses(addresses)
+            .with_attributes(vm.attributes(spelled))
+            .called_back_at(primary)
     }
 }
 
@@ -114,12 +100,6 @@ fn require_running(name: VmName<'_>, vm: &Vm) -> Result<(), Rejection> {
     if vm.properties.provisioning_state.eq_ignore_ascii_case("Deleting") {
         return refuse("BeingDeleted", format_args!("{name} is being deleted"));
     }
-    match vm.power_state() {
-        Some("running") => Ok(()),
-        // The instance view trails the guest while it boots.
-        None | Some("starting" | "unknown") => {
-            retry("NotRunningYet", format_args!("Azure does not yet report {name} as running"))
-        }
-        Some(state) => refuse("NotRunning", format_args!("{name} is {state}")),
-    }
+    let stopped = ["stopping", "stopped", "deallocating", "deallocated", "hibernated"];
+    cloud::require_running(name, vm.power_state().unwrap_or("unknown"), &["running"], &stopped)
 }

@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use nodeseal_plugin_sdk::cloud;
 use nodeseal_plugin_sdk::http::encode;
 
 /// The one resource group that the plugin looks in.
@@ -137,11 +138,7 @@ impl<'a> Segment<'a> {
 
 impl<'a> Uuid<'a> {
     pub(crate) fn parse(text: &'a str) -> Option<Self> {
-        let fits = |(place, byte): (usize, u8)| match place {
-            8 | 13 | 18 | 23 => byte == b'-',
-            _ => byte.is_ascii_hexdigit(),
-        };
-        (text.len() == 36 && text.bytes().enumerate().all(fits)).then_some(Self(text))
+        cloud::uuid(text).map(|_| Self(text))
     }
 
     pub(crate) fn matches(self, other: &str) -> bool {
@@ -150,7 +147,7 @@ impl<'a> Uuid<'a> {
 }
 
 /// `text` without its first word, which may be in any case.
-pub(crate) fn strip_keyword<'a>(text: &'a str, keyword: &str) -> Option<&'a str> {
+fn strip_keyword<'a>(text: &'a str, keyword: &str) -> Option<&'a str> {
     let (start, rest) = text.split_at_checked(keyword.len())?;
     start.eq_ignore_ascii_case(keyword).then_some(rest)
 }

@@ -1,3 +1,4 @@
+use nodeseal_plugin_sdk::cloud::TagKeys;
 use nodeseal_plugin_sdk::verifier::{Rejection, refuse};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,18 +32,6 @@ pub(crate) enum TokenForm {
     Attested,
 }
 
-/// Tag keys. Azure compares them without case.
-#[derive(Serialize, Deserialize, JsonSchema)]
-#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct TagKeys {
-    /// Its value is the cluster's name.
-    pub(crate) cluster: String,
-    /// Its value is the instance group.
-    pub(crate) group: String,
-    /// Followed by a role. A worker has the role `node` and no other.
-    pub(crate) role_prefix: String,
-}
-
 impl Azure {
     pub(crate) fn checked(self) -> Result<Self, String> {
         let Self { subscription, resource_group, token_forms, tags } = &self;
@@ -60,9 +49,7 @@ impl Azure {
         if token_forms.contains(&TokenForm::Attested) {
             return Err("tokenForms: the attested form is not supported; use scale-set or vm-id".into());
         }
-        if [&tags.cluster, &tags.group, &tags.role_prefix].iter().any(|key| key.is_empty()) {
-            return Err("tags: a key is empty; leave it out to use kOps's".into());
-        }
+        tags.check()?;
         Ok(self)
     }
 
@@ -83,15 +70,5 @@ impl Azure {
             "TokenFormDisabled",
             format_args!("the token has the form {name}; add it to tokenForms to accept it"),
         )
-    }
-}
-
-impl Default for TagKeys {
-    fn default() -> Self {
-        Self {
-            cluster: "KubernetesCluster".into(),
-            group: "kops.k8s.io_instancegroup".into(),
-            role_prefix: "k8s.io_role_".into(),
-        }
     }
 }

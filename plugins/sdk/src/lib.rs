@@ -41,6 +41,7 @@
 #[doc(hidden)]
 pub mod bindings;
 pub mod clock;
+pub mod cloud;
 pub mod dns;
 pub mod http;
 pub mod kube;

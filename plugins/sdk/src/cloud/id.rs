@@ -1,0 +1,84 @@
+//! Strict IDs. Each machine has one spelling, so respelling it does not get past the host's cache.
+
+use std::fmt::Display;
+use std::net::IpAddr;
+
+use super::{Attestation, finding, verified};
+use crate::verifier::{Claim, Finding, MachineId, OrReject, Query, Rejection, Verifier};
+use crate::{Machine, Plugin, Retry};
+
+/// A [`Verifier`] for a cloud whose token is a machine's ID and nothing else. It proves nothing.
+pub trait IdOnly: Plugin {
+    /// A machine's ID. It displays as the token and as the instance ID.
+    type Id: Display;
+
+    /// Reads a token or an instance ID; see [`decimal`] and [`uuid`].
+    fn parse_id(text: &str) -> Option<Self::Id>;
+
+    /// The ID in a Node's `spec.providerID`, if that names a machine that this verifier can see.
+    fn parse_provider_id(&self, provider_id: &str) -> Option<Self::Id>;
+
+    /// Asks the cloud. A join has a `peer`, which is where it came from, and a look-up has none.
+    fn attest(&self, id: &Self::Id, cluster: &str, peer: Option<IpAddr>) -> Attestation;
+}
+
+impl<C: IdOnly> Verifier for C {
+    fn verify(&self, claim: &Claim) -> Result<Machine, Rejection> {
+        let id = C::parse_id(&claim.token).or_refuse("MalformedToken", "the token is not a machine's ID")?;
+        verified(&id, self.attest(&id, &claim.cluster_name, Some(claim.peer.to_canonical())))
+    }
+
+    fn lookup(&self, query: &Query) -> Result<Finding, Retry> {
+        let id = match (&query.id, &query.provider_id) {
+            (MachineId::Provider(id), _) => self.parse_provider_id(id),
+            // The record's provider ID may place the machine where this verifier does not look.
+            (MachineId::Instance(id), Some(provider_id)) => {
+                self.parse_provider_id(provider_id).filter(|parsed| parsed.to_string() == *id)
+            }
+            (MachineId::Instance(id), None) => C::parse_id(id),
+        };
+        id.map_or(Ok(Finding::Unknown), |id| finding(self.attest(&id, &query.cluster_name, None)))
+    }
+}
+
+/// A positive number that fits Go's `int64`, with no sign and no leading zero.
+pub fn decimal(text: &str) -> Option<u64> {
+    let number = text.parse::<i64>().ok().filter(|_| text.starts_with(|first| matches!(first, '1'..='9')));
+    number.map(i64::unsigned_abs)
+}
+
+/// A UUID with its four dashes, turned to lower case.
+pub fn uuid(text: &str) -> Option<String> {
+    let fits = |(place, byte): (usize, u8)| match place {
+        8 | 13 | 18 | 23 => byte == b'-',
+        _ => byte.is_ascii_hexdigit(),
+    };
+    (text.len() == 36 && text.bytes().enumerate().all(fits)).then(|| text.to_ascii_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_id_that_parses_has_one_spelling_and_is_safe_in_a_path() {
+        let pieces = ["", "/", "..", "%2f", "?", " ", "\n", "\0", "é", "٣", "+", "-", "0", "7", "a", "F"];
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut numbers, mut uuids) = (0, 0);
+        for honest in ["42", "9223372036854775807", "0f47b100-583c-48e3-a4c0-aefc2c9bbcc1"].repeat(5_000) {
+            let mut text = honest.to_owned();
+            let start = random.usize(..text.len());
+            text.replace_range(start..start + random.usize(..2), pieces[random.usize(..pieces.len())]);
+            if let Some(number) = decimal(&text) {
+                numbers += 1;
+                assert_eq!(number.to_string(), text);
+            }
+            if let Some(id) = uuid(&text) {
+                uuids += 1;
+                assert_eq!(id.split('-').map(str::len).collect::<Vec<_>>(), [8, 4, 4, 4, 12], "{text:?}");
+                assert!(id.chars().all(|c| "-0123456789abcdef".contains(c)), "{text:?}");
+            }
+        }
+        assert!(numbers > 100 && uuids > 100, "too few edits parsed to show anything");
+    }
+}

@@ -1,0 +1,38 @@
+//! What verifiers of cloud machines share.
+//!
+//! Write one function that asks the cloud about a machine and returns an [`Attestation`]. It reads through
+//! an [`Api`], checks [`TagKeys::worker_group`] and [`require_running`], and builds on [`Machine::new`].
+//! [`verified`] and [`finding`] turn its result into the answers of `verify` and `lookup`. Where the token
+//! is only the machine's ID, [`IdOnly`] does that part too.
+
+mod api;
+mod id;
+mod machine;
+mod membership;
+
+use std::fmt::Display;
+
+pub use self::api::Api;
+pub use self::id::{IdOnly, decimal, uuid};
+pub use self::machine::{is_private, prefer_private, require_running};
+pub use self::membership::{Convention, TagKeys, Tags};
+use crate::verifier::{Finding, OrReject, Rejection};
+use crate::{Machine, Retry};
+
+/// A running worker of the cluster, why the machine is not one, or none if the cloud has no such machine.
+pub type Attestation = Result<Option<Machine>, Rejection>;
+
+/// The answer to a join. A new machine can boot before its cloud lists it, so a missing one may try again.
+pub fn verified(machine: impl Display, attestation: Attestation) -> Result<Machine, Rejection> {
+    attestation?.or_retry("MachineNotListed", format_args!("the cloud does not list {machine}"))
+}
+
+/// The answer to a look-up. A machine that would be refused still exists, so its name is not free.
+pub fn finding(attestation: Attestation) -> Result<Finding, Retry> {
+    match attestation {
+        Ok(Some(machine)) => Ok(Finding::Found(machine)),
+        Ok(None) => Ok(Finding::Gone),
+        Err(Rejection::Refused(_)) => Ok(Finding::Unknown),
+        Err(Rejection::Retry(reason)) => Err(Retry(reason)),
+    }
+}
