@@ -3,9 +3,13 @@
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
+use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
+
+use super::{AttemptError, Identity};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: usize = 64 << 10;
@@ -39,23 +43,31 @@ pub enum TokenCommandError {
     Malformed,
 }
 
+#[async_trait]
+impl Identity for TokenCommand {
+    async fn token(&self, body: &[u8]) -> Result<String, AttemptError> {
+        self.run(body).await.map_err(AttemptError::TokenCommand)
+    }
+}
+
 impl TokenCommand {
     /// Runs the command, with the SHA-256 of `body` in `NODESEAL_BODY_SHA256` so that it can sign it.
-    pub async fn token(&self, body: &[u8]) -> Result<String, TokenCommandError> {
+    async fn run(&self, body: &[u8]) -> Result<String, TokenCommandError> {
         let output = tokio::time::timeout(DEADLINE, self.output(body)).await;
         let output = output.map_err(|_| TokenCommandError::TimedOut)??;
         authorization(&output).map(str::to_owned).ok_or(TokenCommandError::Malformed)
     }
 
     async fn output(&self, body: &[u8]) -> Result<Vec<u8>, TokenCommandError> {
-        let mut child = Command::new("/bin/sh")
+        let shell = Command::new("/bin/sh")
             .args(["-c", &self.script])
             .env("NODESEAL_CLUSTER", &self.cluster)
             .env("NODESEAL_BODY_SHA256", hex::encode(digest(&SHA256, body)))
             .stdin(Stdio::null())
             .stdout(Stdio::piped())
-            .kill_on_drop(true)
+            .process_group(0)
             .spawn()?;
+        let Group(child) = &mut Group(shell);
         let mut output = Vec::new();
         let stdout = child.stdout.take().expect("the output is piped");
         if stdout.take(MAX_OUTPUT as u64 + 1).read_to_end(&mut output).await? > MAX_OUTPUT {
@@ -63,6 +75,18 @@ impl TokenCommand {
         }
         let status = child.wait().await?;
         if status.success() { Ok(output) } else { Err(TokenCommandError::Failed(status)) }
+    }
+}
+
+/// A shell that leads a process group. Giving up on it ends everything that it started.
+struct Group(Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // Once the shell has been waited for it has no ID, which another process may have taken.
+        if let Some(leader) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            let _ = kill_process_group(leader, Signal::KILL);
+        }
     }
 }
 
@@ -89,11 +113,27 @@ mod tests {
         ];
         for (script, expected) in cases {
             let command = TokenCommand { script: script.into(), cluster: "demo.example".into() };
-            match (command.token(b"body").await.map_err(|error| error.to_string()), expected) {
+            match (command.run(b"body").await.map_err(|error| error.to_string()), expected) {
                 (Ok(token), Ok(expected)) => assert_eq!(token, expected),
                 (Err(error), Err(start)) => assert!(error.starts_with(start), "{script}: {error}"),
                 (outcome, _) => panic!("{script}: {outcome:?}"),
             }
         }
+    }
+
+    #[tokio::test]
+    async fn giving_up_on_a_command_ends_what_it_started() {
+        let dir = tempfile::tempdir().unwrap();
+        let fifo = dir.path().join("fifo");
+        rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, rustix::fs::Mode::RWXU).unwrap();
+        let script = format!("(sleep 60; echo survived) > '{}' & wait", fifo.display());
+        let command = TokenCommand { script, cluster: "demo.example".into() };
+        let mut pipe = tokio::select! {
+            outcome = command.run(b"body") => panic!("{outcome:?}"),
+            pipe = tokio::fs::File::open(&fifo) => pipe.unwrap(),
+        };
+        let mut written = String::new();
+        pipe.read_to_string(&mut written).await.unwrap();
+        assert_eq!(written, "");
     }
 }

@@ -1,5 +1,6 @@
 //! kOps's `x-pki-tpm` token, signed with a key that an operator has enrolled.
 
+use async_trait::async_trait;
 use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
@@ -8,7 +9,7 @@ use base64::engine::general_purpose::STANDARD;
 use nodeseal_pki::PrivateKey;
 use serde_json::json;
 
-use super::{AttemptError, JoinError};
+use super::{AttemptError, Identity, JoinError};
 
 const AUDIENCE: &str = "kops.k8s.io/node-bootstrap";
 
@@ -44,6 +45,17 @@ impl EnrolledKey {
             self.key.sign(&SystemRandom::new(), data.as_bytes()).map_err(|_| AttemptError::Sign)?;
         let envelope = json!({"signature": STANDARD.encode(signature), "data": STANDARD.encode(data)});
         Ok(format!("x-pki-tpm {}", STANDARD.encode(envelope.to_string())))
+    }
+}
+
+#[async_trait]
+impl Identity for EnrolledKey {
+    async fn token(&self, body: &[u8]) -> Result<String, AttemptError> {
+        Self::token(self, body)
+    }
+
+    fn is_signed(&self) -> bool {
+        true
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use http::StatusCode;
 use nodeseal_pki::{CertificateError, JoinProfile, KeyError, UnwritableRequest};
 
+use super::cloud::MetadataError;
 use super::{Server, TokenCommandError};
 use crate::callback::ListenError;
 
@@ -64,7 +65,7 @@ pub enum JoinError {
 pub enum AttemptError {
     /// The metadata service failed.
     #[error("was not asked, because the metadata service failed")]
-    Metadata(#[source] reqwest::Error),
+    Metadata(#[from] MetadataError),
     /// The token's form does not fit this machine.
     #[error("was not asked, because {0} is not in a scale set; use the token form vm-id")]
     NotInScaleSet(String),

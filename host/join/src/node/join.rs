@@ -14,10 +14,7 @@ use url::Url;
 use super::error::Printable;
 use super::files::Folder;
 use super::key::Credential;
-use super::{
-    AttemptError, AzureIdentity, Client, EnrolledKey, Failure, JoinError, NodeKey, Server, TokenCommand,
-    Trust, backoff,
-};
+use super::{AttemptError, Client, Failure, Identity, JoinError, NodeKey, Server, Trust, backoff};
 use crate::callback::Responder;
 use crate::wire::{API_VERSION, BootstrapRequest, BootstrapResponse};
 
@@ -37,7 +34,7 @@ pub struct Join {
     /// The name that the node expects to be given. It goes into the CSR, until a server corrects it.
     pub likely_name: NodeName,
     /// How the node says who it is.
-    pub identity: Identity,
+    pub identity: Box<dyn Identity>,
     /// Where to listen for the callback, if the server makes one.
     pub callback: Option<SocketAddr>,
     /// What to ask for.
@@ -52,17 +49,6 @@ pub struct Join {
     pub timeout: Duration,
     /// How many requests to make at most.
     pub attempts: Option<NonZeroU32>,
-}
-
-/// The source of a node's token.
-#[derive(Debug)]
-pub enum Identity {
-    /// An Azure machine.
-    Azure(AzureIdentity),
-    /// A machine with an enrolled key.
-    EnrolledKey(EnrolledKey),
-    /// Any other machine.
-    Command(TokenCommand),
 }
 
 /// How a join ended well.
@@ -184,11 +170,7 @@ impl<'a> Session<'a> {
             ..Default::default()
         };
         let body = serde_json::to_vec(&request).expect("a request has only string keys");
-        let token = match &self.join.identity {
-            Identity::Azure(machine) => machine.token().await?,
-            Identity::EnrolledKey(key) => key.token(&body)?,
-            Identity::Command(command) => command.token(&body).await.map_err(AttemptError::TokenCommand)?,
-        };
+        let token = self.join.identity.token(&body).await?;
 
         let reply = self.client.post(server, &token, body).await?;
         if reply.status != StatusCode::OK {

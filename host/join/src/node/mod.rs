@@ -1,23 +1,24 @@
 //! The node's side of a join: prove who it is, answer the callback, and store what it is given.
 
-mod azure;
 mod backoff;
 mod client;
+pub mod cloud;
 mod command;
 mod enrolled;
 mod error;
 mod files;
+mod identity;
 mod join;
 mod key;
 mod server;
 mod trust;
 
-pub use azure::{AzureIdentity, AzureTokenForm};
 pub use client::{Client, Reply};
 pub use command::{TokenCommand, TokenCommandError};
 pub use enrolled::EnrolledKey;
 pub use error::{AttemptError, Failure, JoinError};
-pub use join::{Identity, Join, Outcome};
+pub use identity::Identity;
+pub use join::{Join, Outcome};
 pub use key::NodeKey;
 pub use server::{InvalidServer, Server};
 pub use trust::Trust;

@@ -1,13 +1,10 @@
 //! kOps's `x-azure-id` token, made from the instance metadata service.
 
-use std::time::Duration;
-
+use async_trait::async_trait;
 use serde::Deserialize;
-use url::Url;
 
-use super::{AttemptError, JoinError};
-
-const DEADLINE: Duration = Duration::from_secs(10);
+use super::Metadata;
+use crate::node::{AttemptError, Identity};
 
 /// How an Azure token names its machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,10 +17,11 @@ pub enum AzureTokenForm {
 
 /// An Azure machine. Its token is only a claim, which the callback proves.
 #[derive(Debug)]
-pub struct AzureIdentity {
-    http: reqwest::Client,
-    url: Url,
-    form: AzureTokenForm,
+pub struct Azure {
+    /// Its metadata service.
+    pub metadata: Metadata,
+    /// The form of its token.
+    pub form: AzureTokenForm,
 }
 
 #[derive(Deserialize)]
@@ -33,39 +31,11 @@ struct Compute {
     resource_id: String,
 }
 
-impl AzureIdentity {
-    /// Reads from the metadata service at `url`, never through a proxy.
-    pub fn new(mut url: Url, form: AzureTokenForm) -> Result<Self, JoinError> {
-        if url.scheme() != "http" {
-            return Err(JoinError::MetadataUrl(url.into()));
-        }
-        url.set_path(&format!("{}/metadata/instance/compute", url.path().trim_end_matches('/')));
-        url.set_query(Some("api-version=2021-02-01&format=json"));
-        let http = reqwest::Client::builder()
-            .no_proxy()
-            .redirect(reqwest::redirect::Policy::none())
-            // The service speaks plain HTTP, and a new machine may have no system roots to load.
-            .tls_certs_only([])
-            .timeout(DEADLINE)
-            .build()
-            .map_err(JoinError::MetadataClient)?;
-        Ok(Self { http, url, form })
-    }
-
-    /// The `Authorization` value.
-    pub async fn token(&self) -> Result<String, AttemptError> {
-        self.compute().await.map_err(AttemptError::Metadata)?.token(self.form)
-    }
-
-    async fn compute(&self) -> reqwest::Result<Compute> {
-        self.http
-            .get(self.url.clone())
-            .header("Metadata", "true")
-            .send()
-            .await?
-            .error_for_status()?
-            .json()
-            .await
+#[async_trait]
+impl Identity for Azure {
+    async fn token(&self, _body: &[u8]) -> Result<String, AttemptError> {
+        let path = "/metadata/instance/compute?api-version=2021-02-01&format=json";
+        self.metadata.json::<Compute>(path, &[("Metadata", "true")]).await?.token(self.form)
     }
 }
 
