@@ -7,6 +7,7 @@
 pub mod azure;
 mod ca;
 mod certificate;
+pub mod cloud;
 mod cluster;
 pub mod csr;
 mod door;

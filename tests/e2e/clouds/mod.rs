@@ -1,0 +1,116 @@
+//! One suite for every cloud: the real `nodeseal join` and one host, against that cloud's mock.
+
+mod stage;
+
+use nodeseal_tests::Certificate;
+use nodeseal_tests::cloud::{Instance, MockCloud};
+use serde_json::json;
+
+use self::stage::{JOINED, Stage};
+
+macro_rules! clouds {
+    ($($name:ident: $mock:ty,)*) => {$(
+        #[tokio::test]
+        async fn $name() {
+            suite::<$mock>().await;
+        }
+    )*};
+}
+
+clouds! {
+    azure: nodeseal_tests::azure::Azure,
+}
+
+async fn suite<C: MockCloud>() {
+    let stage = Stage::<C>::start().await;
+    refuses_a_malformed_token_before_any_call(&stage).await;
+    admits_a_worker(&stage).await;
+    refuses_what_is_not_a_running_worker_of_this_cluster(&stage).await;
+    frees_a_name_only_once_its_machine_is_gone(&stage).await;
+    defers_a_machine_that_is_not_listed_yet(&stage).await;
+    defers_while_throttled(&stage).await;
+}
+
+async fn refuses_a_malformed_token_before_any_call(stage: &Stage<impl MockCloud>) {
+    let calls = stage.cloud.calls();
+    for token in ["../1", "1?a=b", "%31", "1 2 3 4"] {
+        stage.expect_for_token(token, "403 MalformedToken").await;
+    }
+    assert_eq!(stage.cloud.calls(), calls);
+}
+
+async fn admits_a_worker<C: MockCloud>(stage: &Stage<C>) {
+    let machine = stage.listed(|_| {});
+    stage.expect(&machine, JOINED).await;
+    let certificate = |name| Certificate::new(stage.host.dir.read(&format!("{}/{name}", machine.name)));
+    let node = stage.cloud.node_name(&machine);
+    assert_eq!(certificate("kubelet.pem").subject(), format!("O=system:nodes, CN=system:node:{node}"));
+    let mut names = [certificate("kubelet-server.pem").names(), stage.cloud.serving_names(&machine)];
+    names.iter_mut().for_each(|names| names.sort());
+    assert_eq!(names[0], names[1]);
+
+    let record = &stage.cluster.record(&node).await.unwrap()["spec"];
+    assert_eq!([&record["verifier"], &record["group"]], [C::NAME, "nodes"]);
+    assert_eq!(record["providerID"], stage.cloud.provider_id(&machine));
+    assert!(["created", "zone"].iter().all(|key| record["attributes"][key].is_string()), "{record}");
+}
+
+async fn refuses_what_is_not_a_running_worker_of_this_cluster(stage: &Stage<impl MockCloud>) {
+    type Change = fn(&mut Instance);
+    let cases: [(Change, _); 3] = [
+        (|machine| machine.cluster = format!("other.{}", machine.cluster), "403 WrongCluster"),
+        (|machine| machine.control_plane = true, "403 NotAWorker"),
+        (|machine| machine.running = false, "403 NotRunning"),
+    ];
+    for (change, refusal) in cases {
+        let machine = stage.listed(change);
+        stage.expect(&machine, refusal).await;
+        assert_eq!(stage.cluster.record(&stage.cloud.node_name(&machine)).await, None, "{refusal}");
+    }
+}
+
+/// One name is held by a record, which is looked up by instance, and one by a Node, by its provider ID.
+async fn frees_a_name_only_once_its_machine_is_gone(stage: &Stage<impl MockCloud>) {
+    let Stage { cloud, cluster, .. } = stage;
+    let [holder, after_record, after_node] = [(); 3].map(|()| stage.listed(|_| {}));
+    stage.expect(&holder, JOINED).await;
+    let spec = &cluster.record(&cloud.node_name(&holder)).await.unwrap()["spec"];
+    cluster
+        .apply(json!({
+            "apiVersion": "nodeseal.dev/v1alpha1", "kind": "NodeIdentity",
+            "metadata": {"name": cloud.node_name(&after_record)},
+            "spec": {"verifier": spec["verifier"], "instanceID": spec["instanceID"], "providerID": spec["providerID"]},
+        }))
+        .await;
+    cluster.node(&cloud.node_name(&after_node), Some(&cloud.provider_id(&holder)), "Unknown").await;
+
+    for successor in [&after_record, &after_node] {
+        stage.expect(successor, "503 NameBound").await;
+        let node = cloud.node_name(successor);
+        let entry = stage.host.audited(|entry| entry["node"] == node && entry["reason"] == "NameBound").await;
+        assert!(
+            entry["plugins"].as_array().unwrap().iter().any(|said| said["verdict"] == "found"),
+            "{entry}"
+        );
+    }
+    cloud.unlist(&holder);
+    for successor in [&after_record, &after_node] {
+        stage.expect(successor, JOINED).await;
+    }
+}
+
+async fn defers_a_machine_that_is_not_listed_yet(stage: &Stage<impl MockCloud>) {
+    let machine = stage.listed(|_| {});
+    stage.cloud.unlist(&machine);
+    stage.expect(&machine, "503 MachineNotListed").await;
+    stage.cloud.list(&machine);
+    stage.expect(&machine, JOINED).await;
+}
+
+async fn defers_while_throttled(stage: &Stage<impl MockCloud>) {
+    let machine = stage.listed(|_| {});
+    stage.cloud.throttle(true);
+    stage.expect(&machine, "Throttled").await;
+    stage.cloud.throttle(false);
+    stage.expect(&machine, JOINED).await;
+}
