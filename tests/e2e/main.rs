@@ -18,4 +18,5 @@ mod languages;
 mod node_join;
 mod ocm;
 mod plugin_cases;
+mod schema;
 mod serving;

@@ -46,6 +46,9 @@ pub(crate) fn run(Args { dir, profile, cluster }: &Args) -> anyhow::Result<Strin
     fs::create_dir_all(dir)
         .and_then(|()| File::create_new(&path)?.write_all(format!("{}\n", text.trim_end()).as_bytes()))
         .with_context(|| format!("cannot write {shown}"))?;
+    let schema = dir.join("nodeseal.schema.json");
+    fs::write(&schema, format!("{:#}\n", crate::schema::generate()))
+        .with_context(|| format!("cannot write {}", schema.display()))?;
     Ok(format!(
         "Wrote {shown}. {to_do}, then:\n  nodeseal check --config {shown}\n  \
          nodeseal manifests --config {shown} | kubectl apply -f -\n  nodeseal serve --config {shown}"

@@ -12,6 +12,7 @@ mod plan;
 mod plugin;
 mod records;
 mod report;
+mod schema;
 mod serve;
 mod setup;
 mod yaml;
@@ -47,6 +48,8 @@ enum Command {
     Check(config::Args),
     /// Print the CRD and the least RBAC for a configuration
     Manifests(manifests::Args),
+    /// Print the configuration's JSON Schema, for editors
+    Schema(schema::Args),
     /// Show the verdict that each Node's serving request would get; writes nothing
     Plan(plan::Args),
     /// Run the host
@@ -87,6 +90,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Init(args) => init::run(&args)?,
         Command::Check(args) => check::run(&args).await?,
         Command::Manifests(args) => manifests::run(&args).await?,
+        Command::Schema(args) => schema::run(&args).await?,
         Command::Records(command) => records::run(command).await?,
     };
     report::print(&output, true)

@@ -2,6 +2,7 @@
 
 use nodeseal_cluster::{View, Want};
 use nodeseal_sandbox::{Policy, wit};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::consult::{Leaning, consult};
@@ -19,7 +20,7 @@ pub struct Voter {
 }
 
 /// What a plugin's word does, from the most to the least.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Mode {
     /// It counts.

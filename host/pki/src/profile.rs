@@ -5,7 +5,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{Draft, NodeName, PublicKey, San, Subject, Usage};
 
@@ -16,8 +17,9 @@ pub const CLUSTER_CA: &str = "kubernetes-ca";
 pub const JOIN_CA: &str = "join-ca";
 
 /// A certificate of the join protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]
+#[serde(try_from = "String", rename_all = "kebab-case")]
+#[schemars(!try_from)]
 pub enum JoinProfile {
     /// The kubelet's client certificate.
     Kubelet,

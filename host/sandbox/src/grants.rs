@@ -2,18 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::imports::dns::DnsConfig;
+use crate::imports::dns::{DnsConfig, DnsForms};
 use crate::imports::kube::KubeConfig;
 use crate::imports::{http, kube};
 use crate::{EndpointConfig, LoadError, wit};
 
-/// The `grants` of a plugin's entry. A key that is given replaces a built-in plugin's proposal.
-#[derive(Clone, Debug, Default, Deserialize)]
+/// A key that is given replaces a built-in plugin's proposal.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct GrantsConfig {
+    /// The kinds of object that it may get and list. Never Secrets.
     kube: Option<Vec<KubeConfig>>,
+    /// Whether it may look up addresses: `true` for the system's servers and hosts file, or a list of
+    /// `servers`.
+    #[schemars(with = "Option<DnsForms>")]
     pub(crate) dns: Option<DnsConfig>,
 }
 

@@ -2,21 +2,23 @@
 
 use std::time::Duration;
 
-use jiff::SignedDuration;
-use serde::{Deserialize, Deserializer};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::LoadError;
 use crate::engine::{MAX_MEMORY_MIB, SLOTS};
 
-/// The `limits` of a plugin's entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+/// What one call may use. A call that passes a limit counts as "retry".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct Limits {
     /// Processor time per call. Waiting does not count.
-    #[serde(deserialize_with = "duration")]
+    #[serde(with = "nodeseal_duration")]
+    #[schemars(with = "nodeseal_duration::Duration")]
     pub cpu_time: Duration,
     /// Time per call, including the wait for a slot and for imports.
-    #[serde(deserialize_with = "duration")]
+    #[serde(with = "nodeseal_duration")]
+    #[schemars(with = "nodeseal_duration::Duration")]
     pub wall_time: Duration,
     /// Linear memory per call.
     #[serde(rename = "memoryMiB")]
@@ -84,10 +86,4 @@ impl Limits {
     pub(crate) fn reply_bytes(&self) -> usize {
         (self.reply_kib as usize) << 10
     }
-}
-
-fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    let parsed = text.parse::<SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
-    parsed.ok_or_else(|| serde::de::Error::custom(format!("{text:?} is not a duration such as 500ms or 2s")))
 }

@@ -188,7 +188,7 @@ async fn a_mistake_fails_before_any_request() {
     }
     let flags = [
         (["--certificates", "admin"], "kubelet-server"),
-        (["--timeout", "10"], "with a unit"),
+        (["--timeout", "10"], "not a duration such as"),
         (["--attempts", "0"], "--attempts"),
         (["--server", "http://127.0.0.1"], "only HTTPS"),
         (["--token-form", "vm-id"], "--verifier azure"),

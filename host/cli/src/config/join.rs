@@ -5,37 +5,52 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 use nodeseal_pki::{CLUSTER_CA, JOIN_CA, JoinProfile, San};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{At, Config, Duration, Listen, Mistake, PluginConfig};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct JoinConfig {
+    /// Where `POST /bootstrap` is served.
     pub(crate) listen: Listen,
-    /// Takes each client's address from the PROXY header of a load balancer.
+    /// Takes each client's address from the PROXY header of a [load balancer](kops.md#behind-a-load-balancer).
+    /// Default: off.
     pub(crate) proxy_protocol: Option<ProxyProtocol>,
+    /// The server's own certificate. Default: one from `join-ca`, or else `kubernetes-ca`, renewed every six
+    /// hours.
     pub(crate) tls: Option<Tls>,
+    /// Names and addresses that nodes dial, besides `kops-controller.internal.<cluster>`.
     pub(crate) names: BTreeSet<San>,
+    /// [Those that nodes may ask for](kops.md#certificates). Must be `[kubelet]` [without
+    /// `kubernetes-ca`](keyless-join.md).
     pub(crate) certificates: BTreeSet<JoinProfile>,
+    /// How long they last. Default: kOps's 455 to 485 days.
     pub(crate) lifetime: Option<Duration>,
+    /// Where [nodeup's configuration](kops.md#node-configuration) is kept.
     pub(crate) config_base: Option<String>,
+    /// Where the secrets that go with it are kept.
     pub(crate) secret_store: Option<String>,
+    /// Any of these plugins can stop a join, and none need approve it.
     pub(crate) policies: Vec<PluginConfig>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Tls {
+    /// The certificate in PEM, followed by its issuers.
     pub(crate) cert: PathBuf,
+    /// Its private key in PEM.
     pub(crate) key: PathBuf,
 }
 
 /// The PROXY protocol, versions 1 and 2.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ProxyProtocol {
     /// The load balancers' ranges. A peer there must send a header, and can claim any address in it.
+    #[schemars(with = "Vec<String>")]
     from: Vec<IpNet>,
 }
 

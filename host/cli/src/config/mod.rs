@@ -1,6 +1,5 @@
 //! The configuration file.
 
-mod duration;
 mod file;
 mod inputs;
 mod join;
@@ -14,10 +13,11 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use nodeseal_decision::{Reservation, SignerName};
+pub(crate) use nodeseal_duration::Duration;
 use nodeseal_pki::DnsName;
-use serde::{Deserialize, Deserializer};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, Serialize};
 
-pub(crate) use self::duration::Duration;
 pub(crate) use self::file::{At, ConfigFile, Mistake, parse_file};
 pub(crate) use self::inputs::{Inputs, Pulls};
 pub(crate) use self::join::JoinConfig;
@@ -31,75 +31,116 @@ pub(crate) struct Args {
     pub(crate) config: PathBuf,
 }
 
-#[derive(Deserialize)]
+/// Paths are relative to the file, and a section that is absent starts nothing.
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(title = "nodeseal's configuration")]
 pub(crate) struct Config {
+    /// The cluster's name. Verifiers match machines against it, and TLS names derive from it.
     pub(crate) cluster: DnsName,
+    /// The domain of Services.
     #[serde(default = "cluster_local")]
     pub(crate) cluster_domain: DnsName,
+    /// More [names that no node may have](configuration.md#reserved-names): each a name, `*.domain`, an
+    /// address or a CIDR range.
     #[serde(default)]
     pub(crate) reserved_names: Vec<Reservation>,
+    /// How clusters are reached.
     #[serde(default)]
     pub(crate) kubernetes: Kubernetes,
+    /// Serves `/metrics`, `/healthz` and `/readyz`, without TLS or authentication. Default: off.
     pub(crate) admin: Option<Admin>,
+    /// The log of decisions.
     #[serde(default)]
     pub(crate) audit: Audit,
+    /// The folder for compiled and pulled plugins. Whoever can write there can run code in the host. Default:
+    /// `$XDG_CACHE_HOME/nodeseal`, or `~/.cache/nodeseal`.
     pub(crate) plugin_cache: Option<PathBuf>,
+    /// The CAs that sign. `kubernetes-ca` is the one that the API server trusts.
     #[serde(default)]
     pub(crate) authorities: BTreeMap<String, AuthorityConfig>,
+    /// The plugins that say which machine a token stands for, asked in order.
     #[serde(default)]
     pub(crate) verifiers: Vec<PluginConfig>,
+    /// The join door. A bare `join:` opens it with its defaults. Default: closed.
     #[serde(default, deserialize_with = "present")]
     pub(crate) join: Option<JoinConfig>,
+    /// The [CSR door](csr.md), by a signer's exact name or `DOMAIN/*`.
     #[serde(default)]
     pub(crate) signers: BTreeMap<SignerName, SignerConfig>,
+    /// The plugins of the [provisioning door](provisioning.md).
     #[serde(default)]
     pub(crate) provisioners: Vec<PluginConfig>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct Kubernetes {
+    /// The cluster that nodeseal serves. Default: the pod's ServiceAccount, then the user's kubeconfig.
     pub(crate) kubeconfig: Option<PathBuf>,
+    /// Holds the ServiceAccount, the Leases and nodeseal's own Secrets.
     pub(crate) namespace: DnsName,
+    /// Other clusters that plugins may read.
     pub(crate) others: BTreeMap<String, OtherCluster>,
+    /// How long controllers stand still after their leader crashes.
     pub(crate) lease_duration: Duration,
-    /// kube-controller-manager's `--cluster-signing-duration`.
+    /// kube-controller-manager's `--cluster-signing-duration`. A request that names no lifetime counts as
+    /// this long.
     pub(crate) signing_duration: Duration,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct OtherCluster {
-    /// None for the cluster that nodeseal runs in, as it does in a Gardener seed.
+    /// How it is reached. Default: the cluster that nodeseal runs in, as in a Gardener seed.
     pub(crate) kubeconfig: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Admin {
+    /// Where to listen, such as `127.0.0.1:9090`.
     pub(crate) listen: Listen,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Audit {
+    /// The file that gets one line of JSON for each decision. Default: standard output.
     pub(crate) path: Option<PathBuf>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AuthorityConfig {
+    /// The CA's certificate in PEM. The file may also hold its issuers and other CAs, in any order.
     pub(crate) cert: PathBuf,
+    /// Its private key in PEM.
     pub(crate) key: PathBuf,
+    /// kOps's ID for this key.
     #[serde(rename = "keypairID")]
     pub(crate) keypair_id: Option<String>,
 }
 
 /// An address and port to listen on.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(title = "address:port")]
 pub(crate) struct Listen(pub(crate) SocketAddr);
+
+impl Config {
+    /// Every plugin's entry, with its key.
+    pub(crate) fn plugin_entries(&self) -> impl Iterator<Item = (String, &PluginConfig)> {
+        let join = self.join.iter().map(|join| ("join.policies".to_owned(), &join.policies));
+        let signers =
+            self.signers.iter().map(|(name, it)| (format!("signers.{name}.policies"), &it.policies));
+        let lists =
+            [("verifiers".to_owned(), &self.verifiers), ("provisioners".to_owned(), &self.provisioners)];
+        lists.into_iter().chain(join).chain(signers).flat_map(|(at, entries)| {
+            entries.iter().enumerate().map(move |(index, entry)| (format!("{at}[{index}]"), entry))
+        })
+    }
+}
 
 impl TryFrom<String> for Listen {
     type Error = String;

@@ -5,53 +5,82 @@ use std::collections::BTreeMap;
 use nodeseal_controllers::provision::{BindableRole, SubjectPattern};
 use nodeseal_decision::{Allowance, CallbackRule, Mode, Voter, Witness};
 use nodeseal_sandbox::{EndpointConfig, GrantsConfig, Limits, Plugin, PluginSpec, Recorder, Runtime, wit};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::provisioner::ServingEntry;
 use super::{At, ConfigFile, Duration, Mistake};
 use crate::plugin::{PullConfig, RecordConfig, Source, SourceError};
 
-/// The keys of all roles, because serde cannot both flatten and refuse unknown keys.
-#[derive(Deserialize)]
+// The keys of all roles, because serde cannot both flatten and refuse unknown keys.
+/// An entry of `verifiers`, `provisioners` or any `policies`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[schemars(title = "PLUGIN")]
 pub(crate) struct PluginConfig {
-    pub(super) plugin: String,
+    /// `builtin:NAME`, the path of a component, or an [`oci://` reference](plugin-delivery.md#registries).
+    pub(crate) plugin: String,
+    /// Keys, credentials and CAs for an `oci://` plugin.
     #[serde(default)]
     pub(super) pull: PullConfig,
+    /// What its word does. `observe` only audits. Under `approve-only`, which is for policies, a denial
+    /// leaves the request pending. Default: `enforce`, unless the plugin asks for `approve-only`.
     pub(super) mode: Option<Mode>,
+    /// The plugin's own settings.
     #[serde(default)]
     pub(super) settings: serde_json::Map<String, serde_json::Value>,
+    /// The [HTTP endpoints](sandbox.md#endpoints) that it may call.
     #[serde(default)]
     pub(super) endpoints: BTreeMap<String, EndpointConfig>,
+    /// What it may read from Kubernetes and DNS.
     #[serde(default)]
     pub(super) grants: GrantsConfig,
+    /// What one call may use.
     #[serde(default)]
     pub(super) limits: Limits,
-    /// For a verifier or a policy.
+    /// For a verifier or a policy: [keeps real decisions as cases](plugin-delivery.md#recording). Default:
+    /// off.
     pub(super) record: Option<RecordConfig>,
-    /// Only for a verifier.
+    /// For a verifier: how its machines are called back.
     pub(super) callback: Option<CallbackRule>,
-    /// Only for a policy.
+    /// For a policy: what it may approve under signers other than the kubelet's. Default: what a built-in
+    /// plugin proposes, and nothing for any other.
     pub(super) allow: Option<Vec<AllowanceConfig>>,
-    /// This and the rest only for a provisioner.
+    /// For a provisioner: the roles that it may bind, as `ClusterRole/NAME`, `Role/NAMESPACE/NAME`, or
+    /// `Role/NAME` in any bindable namespace.
     pub(super) bindable_roles: Option<Vec<BindableRole>>,
+    /// For a provisioner: patterns for `Group/NAME`, `User/NAME` and `ServiceAccount/NAMESPACE/NAME`.
+    /// Default: what a built-in plugin proposes.
     pub(super) bindable_subjects: Option<Vec<SubjectPattern>>,
+    /// For a provisioner: patterns for where bindings go. Default: what a built-in plugin proposes.
     pub(super) bindable_namespaces: Option<Vec<String>>,
+    /// For a provisioner: the members of a watched object's `status` that it may write, or `conditions/TYPE`.
+    /// Default: what a built-in plugin proposes.
     pub(super) status_fields: Option<Vec<String>>,
+    /// For a provisioner: the terms of its [serving certificates](serving-certificates.md).
     pub(super) serving_certificates: Option<ServingEntry>,
 }
 
-#[derive(Clone, Default, Deserialize)]
+/// A shape of certificate that a policy may approve. In patterns, `*` stands for any text.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct AllowanceConfig {
-    /// By default, the signer that the policy stands under.
+    /// A pattern for the signer's name. Only its exact name reaches a `kubernetes.io/` signer. Default: the
+    /// signer that the policy stands under.
     signer: Option<String>,
+    /// Patterns for the CN.
     common_names: Vec<String>,
+    /// Patterns for each O.
     organizations: Vec<String>,
+    /// Patterns for each OU.
     organizational_units: Vec<String>,
+    /// Patterns for each DNS name.
     dns_names: Vec<String>,
+    /// CIDR ranges for each address.
     ip_ranges: Vec<String>,
+    /// Usages as Kubernetes spells them, such as `client auth`.
     usages: Vec<String>,
+    /// The longest lifetime. Default: `365d`.
     max_lifetime: Option<Duration>,
 }
 
@@ -137,7 +166,7 @@ impl PluginConfig {
         }
     }
 
-    pub(super) async fn load(
+    pub(crate) async fn load(
         &self,
         at: &str,
         file: &ConfigFile,

@@ -3,16 +3,22 @@
 use nodeseal_controllers::provision::{Grant, Mandate, Power, ServingConfig};
 use nodeseal_decision::Mode;
 use nodeseal_sandbox::Runtime;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{At, ConfigFile, Duration, Mistake, PluginConfig};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(super) struct ServingEntry {
+    /// Of a leaf, which never outlives its CA. Default: `90d`.
     lifetime: Option<Duration>,
+    /// Of a CA. At least `lifetime`, and six times `overlap`. Default: `1095d`.
     ca_lifetime: Option<Duration>,
+    /// How long each step of a CA change waits. It must exceed the time that pods take to load a changed
+    /// Secret. Default: `10m`.
     overlap: Option<Duration>,
+    /// What the plugin may ask for. Default: what a built-in plugin declares, and nothing for any other.
     allow: Option<Vec<Power>>,
 }
 

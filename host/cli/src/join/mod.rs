@@ -136,6 +136,7 @@ fn https_url(text: &str) -> anyhow::Result<Url> {
 }
 
 fn positive_duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = text.parse::<jiff::SignedDuration>().ok().filter(jiff::SignedDuration::is_positive);
-    Ok(duration.context("it must be a time above zero with a unit, such as 90s, 10m or 1h")?.unsigned_abs())
+    let duration = crate::config::Duration::try_from(text.to_owned()).map_err(anyhow::Error::msg)?.0;
+    ensure!(!duration.is_zero(), "it must be above zero");
+    Ok(duration)
 }

@@ -10,19 +10,24 @@ use std::sync::mpsc;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use nodeseal_sandbox::Recorder;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use crate::yaml;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct RecordConfig {
+    /// Gets one file for each different case. Give each entry and replica its own.
     folder: PathBuf,
+    /// How many are kept. The oldest make room. Default: `1000`.
     max_cases: Option<NonZeroUsize>,
+    /// Those whose replies may be kept. A call that uses another is not recorded.
     #[serde(default)]
     pub(crate) endpoints: Vec<String>,
+    /// More names of fields to blank.
     #[serde(default)]
     redact: Vec<String>,
 }

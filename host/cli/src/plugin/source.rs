@@ -7,13 +7,14 @@ use std::sync::atomic::Ordering;
 use nodeseal_oci::{Login, Pull, Pulled, Reference, TrustedKey};
 use nodeseal_pki::Certificate;
 use nodeseal_sandbox::{MAX_MODULE_MIB, Module, Runtime};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::builtins;
 use crate::config::Pulls;
 
-/// An entry's `pull`, and the same as flags.
-#[derive(Clone, Default, PartialEq, Deserialize, clap::Args)]
+/// How an `oci://` plugin is fetched and trusted.
+#[derive(Clone, Default, PartialEq, Deserialize, clap::Args, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct PullConfig {
     /// A cosign public key, one of which must have signed an oci:// plugin

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=nodeseal.schema.json
 # nodeseal's configuration. Paths are relative to this file, and a section that is absent starts nothing.
 cluster: demo.example
 

@@ -7,19 +7,21 @@ use nodeseal_cluster::{Key, Kind, Permission};
 use nodeseal_decision::{Refusal, RefusalKind};
 use nodeseal_sandbox::wit::ObjectName;
 use nodeseal_sandbox::wit::provisioner::{BindingSubject, Role, RoleBinding};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
 /// A role that may be bound: `ClusterRole/name`, `Role/namespace/name`, or `Role/name` in any namespace.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct BindableRole {
     role: Role,
     namespace: Option<String>,
 }
 
 /// A pattern for those who may get a role, such as `Group/agents:*`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SubjectPattern(pub(super) String);
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::SignedDuration;
 use nodeseal_cluster::{Kind, Permission, Want};
 use nodeseal_sandbox::wit::serving::ServingPower;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::access::{CLUSTER_ROLE_BINDING, DELEGATOR, READER, READER_NAMESPACE, ROLE, SERVICE};
@@ -34,8 +35,9 @@ pub(super) struct Lifetimes {
 }
 
 /// A power as the configuration spells it.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String", extend("enum" = POWERS.map(power_name)))]
 pub struct Power(ServingPower);
 
 const POWERS: [ServingPower; 5] = {

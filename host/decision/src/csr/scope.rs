@@ -5,10 +5,11 @@ use std::fmt;
 use nodeseal_cluster::Permission;
 use nodeseal_pki::DnsName;
 use nodeseal_sandbox::wit::ObjectName;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 /// One Secret as `<namespace>/<name>`, or all in `<namespace>`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SecretScope {
     namespace: String,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use nodeseal_cluster::{Permission, Want};
 use nodeseal_pki::DnsName;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::SecretScope;
@@ -31,7 +32,7 @@ pub struct Signer {
 }
 
 /// `<domain>/<path>` or `<domain>/*`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct SignerName(String);
 

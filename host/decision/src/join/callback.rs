@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use ipnet::IpNet;
 use nodeseal_cluster::SpentToken;
 use nodeseal_pki::{NodeName, San};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::RefusalKind::{Denied, Malformed};
@@ -28,16 +29,17 @@ pub struct Proven {
 }
 
 /// How a verifier's machines are called back.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct CallbackRule {
-    /// By default, true unless a built-in verifier checked a signed token.
+    /// Whether a machine must answer. Default: true, except for the signed tokens of a built-in verifier.
     pub required: Option<bool>,
     /// The only addresses that are called.
+    #[schemars(with = "Vec<String>")]
     pub networks: Vec<IpNet>,
     /// The port that is called.
     pub port: u16,
-    /// Whether the constant answer of old kOps releases passes.
+    /// Admits the nodes of [old kOps releases](kops.md#the-callback), whose answer is a constant.
     pub accept_constant_answer: bool,
 }
 

@@ -11,6 +11,7 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use nodeseal_cluster::{Error, Freshness, Key, View, Want};
 use nodeseal_pki::{DnsName, NameError, San};
 use nodeseal_sandbox::wit::ResourceType;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::RegisteredNode;
@@ -24,8 +25,9 @@ pub struct ReservedNames {
 }
 
 /// An entry of `reservedNames`: a name, `*.domain`, an address or a range.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub enum Reservation {
     /// One name or address.
     Exactly(San),

@@ -9,6 +9,7 @@ use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::NetError;
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::proto::rr::{Name, RecordType};
+use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserialize, Deserializer, MapAccess};
 use tokio::sync::OnceCell;
@@ -107,6 +108,21 @@ pub(crate) struct DnsConfig {
     servers: Vec<SocketAddr>,
 }
 
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes; an untagged enum could not say what is wrong")]
+pub(crate) enum DnsForms {
+    Granted(bool),
+    Listed(Listed),
+}
+
+#[derive(serde::Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Listed {
+    /// The only name servers that are asked, each an address with an optional port.
+    servers: Vec<String>,
+}
+
 impl<'de> Deserialize<'de> for DnsConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(DnsVisitor)
@@ -127,11 +143,6 @@ impl<'de> de::Visitor<'de> for DnsVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<DnsConfig, A::Error> {
-        #[derive(serde::Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Listed {
-            servers: Vec<String>,
-        }
         let parse = |server: &String| {
             let address = server.parse().or_else(|_| server.parse().map(|ip| SocketAddr::new(ip, 53)));
             address.map_err(|_| {

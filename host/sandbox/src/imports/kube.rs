@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::timeout_at;
 
@@ -39,14 +40,20 @@ pub trait KubeReader: Send + Sync {
 #[error("{0}")]
 pub struct Unavailable(pub String);
 
-/// One entry of `grants.kube`.
-#[derive(Clone, Debug, Deserialize)]
+/// One kind of object.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub(crate) struct KubeConfig {
+    /// An entry of `kubernetes.others`. Default: the cluster that nodeseal serves.
     cluster: Option<String>,
+    /// Such as `v1` or `apps/v1`.
     api_version: String,
+    /// Such as `nodes`.
     plural: String,
+    /// The one namespace. Default: all.
     namespace: Option<String>,
+    /// What the cache keeps besides name, namespace, UID, labels and deletion time, such as
+    /// `status.addresses`.
     #[serde(default)]
     fields: Vec<String>,
 }

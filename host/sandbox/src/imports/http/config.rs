@@ -3,30 +3,41 @@
 use std::path::PathBuf;
 
 use nodeseal_credentials::CredentialConfig;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::wit::{EndpointGrant, Quota};
 
 /// A named HTTP endpoint. Each key that is given replaces that part of a built-in plugin's proposal.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct EndpointConfig {
+    /// The origin, without a path. Plain `http` is only for loopback.
     url: Option<String>,
-    /// A file of the CAs that vouch for it, in place of the system's.
+    /// A PEM file of the only CAs to trust. Default: the system's.
     pub ca: Option<PathBuf>,
+    /// The [credential](sandbox.md#credentials) that the host adds. Default: `none`.
     credential: Option<CredentialConfig>,
+    /// Any of GET, HEAD, POST, PUT, PATCH and DELETE. Default: `[GET]`.
     methods: Option<Vec<String>>,
+    /// What may be asked for. `*` stands for one segment, and a final `**` for any number.
     paths: Option<Vec<String>>,
+    /// The values allowed for the `Action` parameter of an AWS query API. Default: any.
     actions: Option<Vec<String>>,
+    /// Headers that may pass, in either direction.
     headers: Option<Vec<String>>,
+    /// How long a 2xx reply to a GET is reused. Default: `0`.
     cache_seconds: Option<u32>,
+    /// The most that each replica sends. Default: no limit.
     quota: Option<QuotaConfig>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct QuotaConfig {
+    /// Requests a minute.
     per_minute: u32,
+    /// Requests at once, after a pause.
     burst: u32,
 }
 
