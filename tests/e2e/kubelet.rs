@@ -62,7 +62,7 @@ async fn join_serve_and_renew(machine: &Machine, cluster: &Cluster, mut signer: 
 }
 
 /// Waits until the kubelet's `client` or `server` certificate is another than `old`.
-async fn newer(kubelet: &Kubelet, kind: &str, old: &Certificate) -> Certificate {
+pub(crate) async fn newer(kubelet: &Kubelet, kind: &str, old: &Certificate) -> Certificate {
     let path = kubelet.dir.join(&format!("kubelet-{kind}-current.pem"));
     let changed = async || {
         Some(Certificate::new(fs::read(&path).ok()?)).filter(|new| new.parsed().serial != old.parsed().serial)

@@ -17,6 +17,7 @@ mod kubelet;
 mod languages;
 mod node_join;
 mod ocm;
+mod operating;
 mod plugin_cases;
 mod schema;
 mod serving;

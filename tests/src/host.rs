@@ -78,7 +78,8 @@ impl Host {
         host
     }
 
-    /// Applies what `nodeseal manifests` prints, and gives the host that ServiceAccount's token.
+    /// Applies what `nodeseal manifests` prints, but for the admission policy, and gives the host that
+    /// ServiceAccount's token.
     pub async fn install(&self, cluster: &Cluster) {
         self.grant(cluster, &[], "host.conf").await;
     }
@@ -169,6 +170,8 @@ impl Host {
 
     async fn grant(&self, cluster: &Cluster, args: &[&str], kubeconfig: &str) {
         let mut objects = documents(&run(self.command(&["manifests"]).args(args)).await.success());
+        // It would answer for nodeseal, in every test on this cluster.
+        objects.retain(|object| object["apiVersion"] != "admissionregistration.k8s.io/v1");
         keep_roles_apart(&mut objects, &self.tag());
         for object in &objects {
             if let Some(namespace) = object["metadata"]["namespace"].as_str() {

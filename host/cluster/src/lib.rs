@@ -29,7 +29,9 @@ pub use lease::Lease;
 pub use listed_node::ListedNode;
 pub use owner::Owner;
 pub use permission::Permission;
-pub use record::{Ban, JoinRequest, NodeIdentity, RECORD_CRD, RecordSpec, Records, Source, SpentToken};
+pub use record::{
+    BAN_POLICY, Ban, JoinRequest, NodeIdentity, RECORD_CRD, RecordSpec, Records, Source, SpentToken,
+};
 pub use store::{Key, Subscription};
 pub use view::{Freshness, View};
 pub use watch::{Update, follow, revision};

@@ -19,6 +19,9 @@ use crate::{Error, Freshness, Key, Permission, View, Want, bounded, revision};
 /// The CustomResourceDefinition, as YAML.
 pub const RECORD_CRD: &str = include_str!("record.yaml");
 
+/// The ValidatingAdmissionPolicy that refuses a banned node's writes, and its binding, as YAML.
+pub const BAN_POLICY: &str = include_str!("ban_policy.yaml");
+
 /// The record of one node, named as the node.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind")]
@@ -128,6 +131,7 @@ pub struct SpentToken {
 #[serde(default)]
 pub struct Ban {
     /// The operator's words.
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub reason: String,
     /// When it began.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -139,6 +143,8 @@ pub struct Ban {
 pub struct Records(Api<NodeIdentity>);
 
 const PLURAL: &str = "nodeidentities";
+/// The admission policy is evaluated only for records with this label.
+const BANNED: &str = "nodeseal.dev/banned";
 
 static RESOURCE: LazyLock<ResourceType> = LazyLock::new(|| ResourceType {
     cluster: None,
@@ -153,6 +159,11 @@ impl NodeIdentity {
         Self { api_version: ApiVersion::V1Alpha1, metadata, spec: RecordSpec::default() }
     }
 
+    /// Whether its label disagrees with its ban, as after an edit. [`Records::put`] mends that.
+    pub fn is_mislabelled(&self) -> bool {
+        self.labels().get(BANNED).map(String::as_str) != self.spec.ban.as_ref().map(|_| "true")
+    }
+
     /// The right to do this to any record.
     pub fn permission(verbs: &[&'static str]) -> Permission {
         Permission::new(&Self::group(&()), PLURAL, verbs)
@@ -160,7 +171,7 @@ impl NodeIdentity {
 
     /// The cache of records. It keeps all the metadata that a write has to send back.
     pub fn want() -> Want {
-        let kept = ["annotations", "finalizers", "ownerReferences", "resourceVersion"];
+        let kept = ["annotations", "creationTimestamp", "finalizers", "ownerReferences", "resourceVersion"];
         let fields =
             kept.iter().map(|field| format!("metadata.{field}")).chain(["spec".to_owned()]).collect();
         Want { resource: RESOURCE.clone(), namespace: None, name: None, label: None, fields }
@@ -209,11 +220,26 @@ impl View {
         self.get_as(&RESOURCE, Key::new(None, node.as_str())).await
     }
 
-    /// The records that are bound to an instance, whatever their names.
-    pub async fn records_of_instance(&self, instance_id: &str) -> Result<Vec<NodeIdentity>, Error> {
-        let found = self.having(&RESOURCE, path(["spec", "instanceID"]), instance_id).await?;
-        let malformed = |source| Error::Malformed { object: format!("a record of {instance_id}"), source };
-        found.iter().map(|json| serde_json::from_str(json).map_err(malformed)).collect()
+    /// The records of one machine, whatever their names. Its instance ID decides; where either side has none,
+    /// as in an adopted record, the provider ID does, which clouds spell in several cases.
+    pub async fn records_of_machine(
+        &self,
+        instance_id: Option<&str>,
+        provider_id: Option<&str>,
+    ) -> Result<Vec<NodeIdentity>, Error> {
+        let mut found = BTreeSet::new();
+        for (field, id) in [("instanceID", instance_id), ("providerID", provider_id)] {
+            if let Some(id) = id {
+                found.extend(self.having(&RESOURCE, path(["spec", field]), id).await?);
+            }
+        }
+        let malformed = |source| Error::Malformed { object: "a record of the same machine".into(), source };
+        let records = found.iter().map(|json| serde_json::from_str(json).map_err(malformed));
+        let mut records = records.collect::<Result<Vec<NodeIdentity>, _>>()?;
+        records.retain(|record| {
+            record.spec.instance_id.as_deref().zip(instance_id).is_none_or(|(theirs, ours)| theirs == ours)
+        });
+        Ok(records)
     }
 
     /// Each cached record that has one of these names or addresses, or is named so, with that name.
@@ -262,7 +288,14 @@ impl Records {
 
     /// Stores a record, unless the stored one has changed since this one was read or found absent.
     pub async fn put(&self, record: &NodeIdentity) -> Result<NodeIdentity, Error> {
-        let (name, params) = (record.name_any(), PostParams::default());
+        let (name, params, mut record) = (record.name_any(), PostParams::default(), Cow::Borrowed(record));
+        if record.is_mislabelled() {
+            let NodeIdentity { metadata, spec, .. } = record.to_mut();
+            let labels = metadata.labels.get_or_insert_default();
+            labels.remove(BANNED);
+            labels.extend(spec.ban.as_ref().map(|_| (BANNED.to_owned(), "true".to_owned())));
+        }
+        let record = record.as_ref();
         let written = match record.metadata.resource_version {
             Some(_) => bounded(self.0.replace(&name, &params, record)).await,
             None => bounded(self.0.create(&params, record)).await,

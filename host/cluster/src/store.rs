@@ -41,7 +41,7 @@ pub(crate) struct Store(Mutex<State>);
 #[derive(Default)]
 struct State {
     objects: BTreeMap<Key, Arc<str>>,
-    /// Built when a read first selects by a path.
+    /// Built when a read first selects by a path. Values are in lower case.
     indexes: HashMap<Path, HashMap<String, BTreeSet<Key>>>,
     waiting: HashMap<Topic, BTreeMap<u64, Wake>>,
 }
@@ -118,7 +118,7 @@ impl Store {
         }
         let mut topics = vec![Topic::Named(key.clone()), Topic::All];
         for (path, index) in &mut state.indexes {
-            let [before, after] = [&old, &new].map(|json| string_at(json.as_deref()?, path));
+            let [before, after] = [&old, &new].map(|json| indexed_value(json.as_deref()?, path));
             if let Some(value) = &before
                 && index.get_mut(value).is_some_and(|keys| keys.remove(key) && keys.is_empty())
             {
@@ -138,15 +138,16 @@ impl Store {
 
 impl State {
     /// The topic, with an index to serve it; or else the whole kind.
-    fn indexed(&mut self, topic: Topic) -> Topic {
-        let Topic::Having(path, _) = &topic else { return topic };
+    fn indexed(&mut self, mut topic: Topic) -> Topic {
+        let Topic::Having(path, value) = &mut topic else { return topic };
+        value.make_ascii_lowercase();
         if !self.indexes.contains_key(path) {
             if self.indexes.len() == MAX_INDEXES {
                 return Topic::All;
             }
             let mut index = HashMap::<_, BTreeSet<_>>::new();
             for (key, json) in &self.objects {
-                if let Some(value) = string_at(json, path) {
+                if let Some(value) = indexed_value(json, path) {
                     index.entry(value).or_default().insert(key.clone());
                 }
             }
@@ -154,6 +155,10 @@ impl State {
         }
         topic
     }
+}
+
+fn indexed_value(json: &str, path: &[String]) -> Option<String> {
+    string_at(json, path).map(|value| value.to_ascii_lowercase())
 }
 
 impl Key {

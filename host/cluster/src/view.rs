@@ -151,7 +151,7 @@ impl View {
         Ok(found)
     }
 
-    /// The objects with `value` at `path`. The API server cannot select by it, so this is always cached.
+    /// The objects with `value` at `path`, in any case. The API server cannot select so; this is always cached.
     pub(crate) async fn having(
         &self,
         resource: &ResourceType,
@@ -165,7 +165,7 @@ impl View {
         self.catch_up(resource, 0).await?;
         let topic = Topic::Having(path.clone(), value.to_owned());
         let mut found = self.fork(Freshness::Cached).cached(Some(cache), topic).ok_or(Error::TimedOut)?;
-        found.retain(|json| string_at(json, &path).as_deref() == Some(value));
+        found.retain(|json| string_at(json, &path).is_some_and(|held| held.eq_ignore_ascii_case(value)));
         Ok(found)
     }
 

@@ -1,6 +1,8 @@
-//! Controllers for signing requests and provisioning.
+//! Controllers for signing requests, provisioning and records.
 
 pub mod csr;
 pub mod provision;
 mod queue;
+mod reading;
+pub mod records;
 mod serving;

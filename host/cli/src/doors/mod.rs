@@ -4,6 +4,7 @@ mod authorities;
 mod csr;
 mod join;
 mod provision;
+mod records;
 
 use std::sync::Arc;
 
@@ -62,7 +63,9 @@ pub(crate) type Ready = futures::future::Shared<BoxFuture<'static, ()>>;
 pub(crate) async fn load(file: &ConfigFile, runtime: &Runtime) -> Result<Vec<Box<dyn Door>>, Mistake> {
     let (join, csr, provision) =
         tokio::join!(join::load(file, runtime), csr::load(file, runtime), provision::load(file, runtime));
-    Ok([join?, csr?, provision?].into_iter().flatten().collect())
+    let mut doors: Vec<_> = [join?, csr?, provision?].into_iter().flatten().collect();
+    doors.extend(records::load(file, &doors));
+    Ok(doors)
 }
 
 impl Host<'_> {

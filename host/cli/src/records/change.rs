@@ -86,7 +86,7 @@ async fn edit(
         let before = record.spec.clone();
         let report = change(&mut record.spec)?;
         let written = match &record.spec {
-            after if *after == before => Ok(()),
+            after if *after == before && !record.is_mislabelled() => Ok(()),
             after if *after == RecordSpec::default() => records.delete(&record).await,
             _ => records.put(&record).await.map(drop),
         };

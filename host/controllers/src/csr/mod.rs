@@ -13,10 +13,11 @@ use kube::runtime::watcher;
 use nodeseal_cluster::{Events, Permission, follow};
 use nodeseal_decision::{Corridor, Mode, Signer, Signers};
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Registry, Unit};
 
 use self::attempt::Attempt;
 use self::pending::Pending;
+use crate::reading::Reading;
 
 /// The CSR door.
 pub struct Controller {
@@ -25,6 +26,7 @@ pub struct Controller {
     api: Api<CertificateSigningRequest>,
     events: Events,
     unfinished: Gauge,
+    oldest: Reading<Pending>,
 }
 
 impl Controller {
@@ -37,12 +39,20 @@ impl Controller {
             "Requests that the leader has not finished with",
             unfinished.clone(),
         );
+        let oldest = Reading::new(|pending: &Pending| Some(pending.oldest_age()));
+        metrics.register_with_unit(
+            "csr_oldest_pending_age",
+            "The age of the oldest of them",
+            Unit::Seconds,
+            oldest.clone(),
+        );
         Arc::new(Self {
             corridor,
             signers,
             api: Api::all(client.clone()),
             events: Events::new(client),
             unfinished,
+            oldest,
         })
     }
 
@@ -67,6 +77,7 @@ impl Controller {
     /// Works until it is dropped. It starts from a listing, so nothing need survive from an earlier run.
     pub async fn run(self: Arc<Self>) {
         let pending = Pending::new(self.unfinished.clone());
+        self.oldest.attach(&pending);
         let watches = self.watched_signers().into_iter().map(|only| {
             let field_selector = only.map(|signer| format!("spec.signerName={signer}"));
             let config = watcher::Config { field_selector, ..watcher::Config::default() };

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::ResourceExt;
 use nodeseal_cluster::{Subscription, Update, revision};
@@ -78,6 +79,12 @@ impl Pending {
             }
             self.count.set(entries.len() as i64);
         }
+    }
+
+    /// In seconds; zero if none is pending.
+    pub(super) fn oldest_age(&self) -> i64 {
+        let filed = self.entries.lock().values().filter_map(|entry| entry.csr.creation_timestamp()).min();
+        filed.map_or(0, |filed| Timestamp::now().duration_since(filed.0).as_secs().max(0))
     }
 
     pub(super) fn get(&self, name: &str) -> Option<(Arc<CertificateSigningRequest>, History)> {

@@ -29,8 +29,8 @@ impl Standing {
     }
 
     pub(super) async fn ban(&self, view: &View) -> Result<Option<Reason>, Refusal> {
-        let instance_id = self.record.as_ref().and_then(|record| record.spec.instance_id.as_deref());
-        Ok(ban_on(self.record.as_ref(), instance_id, view).await?)
+        let Some(record @ NodeIdentity { spec, .. }) = &self.record else { return Ok(None) };
+        Ok(ban_on(Some(record), spec.instance_id.as_deref(), spec.provider_id.as_deref(), view).await?)
     }
 
     /// The record, unless it holds only a ban.

@@ -274,7 +274,7 @@ fn strength(key: &KeyType) -> u32 {
 }
 
 async fn refuse_banned(record: Option<&NodeIdentity>, facts: &Facts, view: &View) -> Result<(), Refusal> {
-    match ban_on(record, Some(&facts.instance_id), view).await? {
+    match ban_on(record, Some(&facts.instance_id), facts.provider_id.as_deref(), view).await? {
         Some(reason) => Err(Refusal { kind: Denied, reason }),
         None => Ok(()),
     }

@@ -5,17 +5,17 @@ use nodeseal_cluster::{Error, Freshness, NodeIdentity, View};
 
 use crate::Reason;
 
-/// The ban on this record's name or on this instance, if there is one.
+/// The ban on this record's name or on the machine with these IDs, if there is one.
 pub(crate) async fn ban_on(
     record: Option<&NodeIdentity>,
     instance_id: Option<&str>,
+    provider_id: Option<&str>,
     view: &View,
 ) -> Result<Option<Reason>, Error> {
     if let Some(ban) = record.and_then(explain) {
         return Ok(Some(ban));
     }
-    let Some(instance_id) = instance_id else { return Ok(None) };
-    for other in view.records_of_instance(instance_id).await? {
+    for other in view.records_of_machine(instance_id, provider_id).await? {
         // Its cached copy may not show the ban yet.
         if record.is_none_or(|record| record.name_any() != other.name_any())
             && let Ok(name) = other.name_any().parse()

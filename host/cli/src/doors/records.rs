@@ -1,0 +1,52 @@
+//! The keeper of records, which runs beside any door that decides about nodes.
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use nodeseal_cluster::{Lease, NodeIdentity, Permission, Want};
+use nodeseal_controllers::records::{Collection, Keeper};
+use nodeseal_decision::Authorities;
+
+use super::{Door, Host, Ready};
+use crate::config::{ConfigFile, Mistake};
+
+struct RecordsDoor(Option<Collection>);
+
+const LEASE: &str = "nodeseal-records";
+
+pub(super) fn load(file: &ConfigFile, doors: &[Box<dyn Door>]) -> Option<Box<dyn Door>> {
+    let config = &file.config;
+    let mut signers = doors.iter().flat_map(|door| door.signers());
+    let is_needed =
+        config.join.is_some() || signers.any(|signer| signer.name.is_for_kubelets() && signer.writes());
+    // Without a verifier every record is an operator's.
+    let collection = Collection { unseen_lifetime: config.kubernetes.signing_duration.0 };
+    is_needed.then(|| Box::new(RecordsDoor((!config.verifiers.is_empty()).then_some(collection))) as _)
+}
+
+#[async_trait(?Send)]
+impl Door for RecordsDoor {
+    fn name(&self) -> &'static str {
+        "records"
+    }
+
+    fn wants(&self) -> Vec<Want> {
+        vec![NodeIdentity::want()]
+    }
+
+    fn permissions(&self, namespace: &str) -> Vec<Permission> {
+        Keeper::permissions(self.0.is_some())
+            .into_iter()
+            .chain(Lease::permissions(namespace, LEASE))
+            .collect()
+    }
+
+    fn check(&self, _: &ConfigFile, _: &Authorities) -> Result<Vec<String>, Mistake> {
+        Ok(Vec::new())
+    }
+
+    async fn open(&self, host: &mut Host<'_>, ready: Ready) -> anyhow::Result<BoxFuture<'static, ()>> {
+        let keeper = Keeper::new(host.corridor.caches.clone(), self.0, host.metrics);
+        Ok(host.lead(LEASE, ready, move || keeper.clone().run()).boxed())
+    }
+}

@@ -1,0 +1,134 @@
+//! Keeps the records: labels the banned ones for the admission policy, and collects those of departed nodes.
+
+mod census;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Node;
+use kube::core::PartialObjectMeta;
+use kube::runtime::watcher;
+use kube::{Api, ResourceExt};
+use nodeseal_cluster::{
+    Caches, Error, Freshness, NodeIdentity, Permission, Records, Source, View, bounded, follow,
+};
+use nodeseal_pki::NodeName;
+use prometheus_client::registry::{Registry, Unit};
+
+use self::census::Census;
+use crate::queue::{Queue, backoff};
+use crate::reading::Reading;
+
+/// The controller of records.
+pub struct Keeper {
+    caches: Arc<Caches>,
+    records: Records,
+    nodes: Api<PartialObjectMeta<Node>>,
+    collection: Option<Collection>,
+    earliest_expiry: Reading<Census>,
+}
+
+/// When the record of a departed node goes.
+#[derive(Clone, Copy)]
+pub struct Collection {
+    /// How long a certificate is taken to last that nodeseal never saw.
+    pub unseen_lifetime: Duration,
+}
+
+impl Keeper {
+    /// A controller that does nothing until it is run. Without a `collection` it deletes nothing.
+    pub fn new(caches: Arc<Caches>, collection: Option<Collection>, metrics: &mut Registry) -> Arc<Self> {
+        let earliest_expiry = Reading::new(Census::earliest_expiry);
+        metrics.register_with_unit(
+            "node_certificate_expiry_timestamp",
+            "The earliest certificate expiry in the records of Nodes that exist",
+            Unit::Seconds,
+            earliest_expiry.clone(),
+        );
+        let client = caches.clusters().own.client.clone();
+        let (records, nodes) = (Records::new(client.clone()), Api::all(client));
+        Arc::new(Self { caches, records, nodes, collection, earliest_expiry })
+    }
+
+    /// What it needs to be allowed, besides the cache of records.
+    pub fn permissions(collects: bool) -> [Permission; 2] {
+        [
+            Permission::new("", "nodes", &["get", "list", "watch"]),
+            NodeIdentity::permission(if collects { &["update", "delete"] } else { &["update"] }),
+        ]
+    }
+
+    /// Works until it is dropped. It starts from a listing, so nothing need survive from an earlier run.
+    pub async fn run(self: Arc<Self>) {
+        let (census, queue) = (Arc::new(Census::default()), Queue::<String>::new());
+        self.earliest_expiry.attach(&census);
+        let wake = {
+            let (queue, lane) = (queue.clone(), Arc::from(""));
+            move |name: &str| queue.push(&lane, name.to_owned())
+        };
+        let nodes = follow(self.nodes.clone(), watcher::Config::default(), census.updater(wake.clone()));
+        let _subscription = self.caches.each(&NodeIdentity::want(), move |key| wake(&key.name));
+        let work = queue.run(|name| {
+            let (keeper, census) = (self.clone(), census.clone());
+            async move {
+                match keeper.pass(&name.parse().ok()?, &census).await {
+                    Ok(again) => again,
+                    // The change that got in between brings the record back.
+                    Err(error) if error.is_conflict() => None,
+                    Err(error) => {
+                        tracing::warn!(
+                            "cannot keep the record of {name}: {}",
+                            error.to_string().escape_debug()
+                        );
+                        (!matches!(error, Error::Malformed { .. })).then(|| backoff(u32::MAX))
+                    }
+                }
+            }
+        });
+        tokio::join!(nodes, work);
+    }
+
+    /// Says after how long to look again, if no change prompts that sooner. Both writes fail unless the
+    /// cached record is still the stored one.
+    async fn pass(&self, node: &NodeName, census: &Census) -> Result<Option<Duration>, Error> {
+        let Some(record) = View::new(&self.caches, Freshness::Cached, None).record(node).await? else {
+            census.strike(node.as_str());
+            return Ok(None);
+        };
+        census.enter(node.as_str(), record.spec.certificate_expiry);
+        if record.is_mislabelled() {
+            return self.records.put(&record).await.map(|_| None);
+        }
+        let due = self.collection.and_then(|collection| collection.due(&record));
+        let Some(due) = due.filter(|_| census.lacks_node(node.as_str())) else { return Ok(None) };
+        if let Ok(left) = Duration::try_from(due.duration_since(Timestamp::now())) {
+            return Ok(Some(left));
+        }
+        match bounded(self.nodes.get(node.as_str())).await {
+            Err(error) if error.is_absent() => {
+                self.records.delete(&record).await?;
+                tracing::info!(
+                    "collected the record of {node}: it has no Node, and its certificates have expired"
+                );
+                Ok(None)
+            }
+            found => found.map(|_| None),
+        }
+    }
+}
+
+impl Collection {
+    /// None for a record that holds anything an operator entered. A verifier can give the others again.
+    fn due(self, record: &NodeIdentity) -> Option<Timestamp> {
+        let spec = &record.spec;
+        if !matches!(spec.source?, Source::Join | Source::Lookup)
+            || spec.ban.is_some()
+            || spec.public_key.is_some()
+        {
+            return None;
+        }
+        spec.certificate_expiry
+            .or_else(|| record.creation_timestamp()?.0.checked_add(self.unseen_lifetime).ok())
+    }
+}
