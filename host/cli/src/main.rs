@@ -2,6 +2,7 @@
 
 mod builtins;
 mod check;
+mod completions;
 mod config;
 mod corridor;
 mod doors;
@@ -63,6 +64,8 @@ enum Command {
     /// Inspect and test plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Print a shell's completions
+    Completions(completions::Args),
 }
 
 #[tokio::main]
@@ -88,6 +91,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Plugin(command) => return plugin::run(command).await,
         Command::Serve(args) => return serve::run(args).await.map(|()| ExitCode::SUCCESS),
         Command::Init(args) => init::run(&args)?,
+        Command::Completions(args) => completions::run(&args)?,
         Command::Check(args) => check::run(&args).await?,
         Command::Manifests(args) => manifests::run(&args).await?,
         Command::Schema(args) => schema::run(&args).await?,
