@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
+use aws_lc_rs::digest::{SHA256, digest};
 use nodeseal_cluster::{BAN_POLICY, Permission, RECORD_CRD};
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
@@ -48,12 +49,19 @@ pub(crate) async fn run(Args { config, cluster }: &Args) -> anyhow::Result<Strin
     let crd = cluster.is_none().then(|| Ok([RECORD_CRD, BAN_POLICY].join("---\n")));
     let documents =
         crd.into_iter().chain(objects.iter().map(yaml::print)).collect::<anyhow::Result<Vec<_>>>()?;
-    Ok(documents.join("---\n"))
+    Ok(heading(&std::fs::read_to_string(&config.config)?) + &documents.join("---\n"))
+}
+
+/// The chart installs this output as it is, and only beside the configuration and version that it is for.
+/// The digest passes over what a trip through a values file may change.
+fn heading(config: &str) -> String {
+    let digest = hex::encode(digest(&SHA256, config.replace('\r', "").trim().as_bytes()));
+    format!("# nodeseal {} printed this for the configuration {digest}\n", env!("CARGO_PKG_VERSION"))
 }
 
 /// Named after nodeseal's namespace, so that two installations in one cluster keep their own rights.
 fn role_and_binding(namespace: Option<&str>, rules: &Rules, home: &str) -> [Value; 2] {
-    let name = if home == ACCOUNT { ACCOUNT.to_owned() } else { format!("{ACCOUNT}:{home}") };
+    let name = format!("{ACCOUNT}:{home}");
     let (kind, metadata) = match namespace {
         Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
         None => ("ClusterRole", json!({"name": name})),

@@ -1,0 +1,69 @@
+{{/* What the values and their profile come to, as JSON. Whatever the schema cannot refuse is refused here. */}}
+{{- define "nodeseal.settings" -}}
+{{- $folder := printf "profiles/%s/" .Values.profile }}
+{{- $it := .Files.Get (print $folder "values.yaml") | fromYaml }}
+{{- $mounts := deepCopy ($it.mounts | default dict) }}
+{{- range $key, $value := .Values }}{{ $_ := set $it $key $value }}{{ end }}
+{{- range $name, $volume := .Values.mounts }}{{ $_ := set $mounts $name $volume }}{{ end }}
+{{- $_ := set $it "mounts" $mounts }}
+
+{{- $config := .Values.config }}
+{{- $manifests := .Values.manifests }}
+{{- if not (or $config $manifests) }}
+  {{- $config = .Files.Get (print $folder "nodeseal.yaml") }}
+  {{- $manifests = .Files.Get (print $folder "manifests.yaml") }}
+{{- end }}
+{{- $digest := $config | replace "\r" "" | trim | sha256sum }}
+{{- if not (contains (printf "nodeseal %s printed this for the configuration %s" .Chart.AppVersion $digest) $manifests) }}
+  {{- fail (printf "`manifests` must be what nodeseal %s prints for `config`: run `nodeseal manifests --config nodeseal.yaml > manifests.yaml`, and give both files with --set-file" .Chart.AppVersion) }}
+{{- end }}
+{{- if not .Values.config }}
+  {{- if and (contains "cluster-name.invalid" $config) (not .Values.cluster) }}{{ fail "set `cluster` to the cluster's name" }}{{ end }}
+  {{- $config = $config | replace "release-namespace" (quote .Release.Namespace) | replace "cluster-name.invalid" (quote .Values.cluster) }}
+  {{- if .Values.ipv6 }}{{ $config = replace "0.0.0.0:" "[::]:" $config }}{{ end }}
+{{- end }}
+{{- $_ := set $it "config" $config }}
+{{- $_ := set $it "manifests" $manifests }}
+
+{{- $parsed := fromYaml $config }}
+{{- with $parsed.Error }}{{ fail (print "`config` is not YAML: " .) }}{{ end }}
+{{- $kubernetes := $parsed.kubernetes | default dict }}
+{{- if ne ($kubernetes.namespace | default "nodeseal") .Release.Namespace }}
+  {{- fail (printf "set `kubernetes.namespace` in the configuration to the release's namespace, %s" .Release.Namespace) }}
+{{- end }}
+{{- $admin := required "the probes need `admin.listen` in the configuration, such as 0.0.0.0:13989" ($parsed.admin).listen }}
+{{- $address := regexReplaceAll ":[0-9]+$" $admin "" | trimAll "[]" }}
+{{- if not (has $address (list "0.0.0.0" "::")) }}
+  {{- if not $it.hostNetwork }}{{ fail "the probes cannot reach `admin.listen`; set its address to 0.0.0.0 or [::]" }}{{ end }}
+  {{- $_ := set $it "probeHost" $address }}
+{{- end }}
+{{- $ports := dict "admin" (regexFind "[0-9]+$" $admin) }}
+{{- $join := ($parsed.join).listen | default "0.0.0.0:3988" }}
+{{- if hasKey $parsed "join" }}{{ $_ := set $ports "join" (regexFind "[0-9]+$" $join) }}{{ end }}
+{{- $_ := set $it "ports" $ports }}
+{{- $_ := set $it "readOnce" (list $admin $join $parsed.audit $parsed.pluginCache $kubernetes.leaseDuration) }}
+
+{{- if and $it.service.type (not $ports.join) }}{{ fail "a Service needs `join` in the configuration" }}{{ end }}
+{{- if eq .Values.profile "kops" }}
+  {{- if ne .Release.Namespace "kube-system" }}{{ fail "install the kops profile in kube-system, where kops-controller's ConfigMap is" }}{{ end }}
+  {{- if hasSuffix ":3988" $join }}{{ fail "kops-controller holds port 3988; give `join.listen` in the configuration another" }}{{ end }}
+{{- end }}
+{{- toJson $it }}
+{{- end }}
+
+{{/* The ServiceAccount and the Leases have fixed names, so a namespace holds one installation. */}}
+{{- define "nodeseal.selector" -}}
+app.kubernetes.io/name: nodeseal
+{{- end }}
+
+{{- define "nodeseal.labels" -}}
+{{ include "nodeseal.selector" . }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "nodeseal.metadata" -}}
+name: nodeseal
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "nodeseal.labels" . | nindent 2 }}
+{{- end }}

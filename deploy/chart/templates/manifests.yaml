@@ -1,0 +1,17 @@
+{{- /* The CRD, the admission policy, the ServiceAccount and every right are what `nodeseal manifests` printed. */}}
+{{- $it := include "nodeseal.settings" . | fromJson }}
+{{- range regexSplit "(?m)^---\r?$" $it.manifests -1 }}
+{{- $object := fromYaml . }}
+{{- with $object.Error }}{{ fail (print "`manifests` is not YAML: " .) }}{{ end }}
+{{- $isOwn := or (eq $object.kind "ServiceAccount") (hasPrefix "rbac." $object.apiVersion) }}
+{{- if and (ne $object.kind "Namespace") (or $isOwn $it.sharedObjects) }}
+{{- $annotations := dict }}
+{{- if eq $object.kind "CustomResourceDefinition" }}{{ $annotations = dict "helm.sh/resource-policy" "keep" }}{{ end }}
+{{- if eq $object.kind "ServiceAccount" }}{{ $annotations = $it.serviceAccountAnnotations }}{{ end }}
+{{- with $annotations }}{{ $_ := merge $object.metadata (dict "annotations" .) }}{{ end }}
+{{- $_ := merge $object.metadata (dict "labels" (include "nodeseal.labels" $ | fromYaml)) }}
+{{- if not $.Values.config }}{{ $object = toJson $object | replace "release-namespace" $.Release.Namespace | fromJson }}{{ end }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}

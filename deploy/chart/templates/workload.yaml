@@ -1,0 +1,129 @@
+{{- $it := include "nodeseal.settings" . | fromJson }}
+{{- $kops := dict }}
+{{- if eq $it.profile "kops" }}
+{{- /* kOps writes the cloud's credentials into this DaemonSet and nowhere else. */}}
+{{- with lookup "apps/v1" "DaemonSet" "kube-system" "kops-controller" }}{{ $kops = first .spec.template.spec.containers }}{{ end }}
+{{- end }}
+apiVersion: apps/v1
+kind: {{ $it.kind }}
+metadata: {{- include "nodeseal.metadata" . | nindent 2 }}
+spec:
+  selector:
+    matchLabels: {{- include "nodeseal.selector" . | nindent 6 }}
+  {{- if eq $it.kind "Deployment" }}
+  replicas: {{ $it.replicas }}
+  strategy:
+    {{- /* A surplus pod may find no node with its ports free. */}}
+    rollingUpdate: {{ ternary "{maxSurge: 0, maxUnavailable: 1}" "{maxSurge: 1, maxUnavailable: 0}" $it.hostNetwork }}
+  {{- end }}
+  template:
+    metadata:
+      labels: {{- merge (include "nodeseal.labels" . | fromYaml) $it.podLabels | toYaml | nindent 8 }}
+      annotations:
+        {{- /* A change to any other key of the configuration is reloaded in place. */}}
+        nodeseal.dev/read-once: {{ toJson $it.readOnce | sha256sum | quote }}
+        {{- with $it.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      serviceAccountName: nodeseal
+      enableServiceLinks: false
+      priorityClassName: {{ quote $it.priorityClassName }}
+      imagePullSecrets: {{ toJson $it.image.pullSecrets }}
+      {{- if $it.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: Default
+      {{- end }}
+      nodeSelector: {{ $it.nodeSelector | default dict | toJson }}
+      affinity: {{ $it.affinity | default dict | toJson }}
+      {{- if hasKey $it "tolerations" }}
+      tolerations: {{ toJson $it.tolerations }}
+      {{- else }}
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, operator: Exists}
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+        - {key: CriticalAddonsOnly, operator: Exists}
+        {{- if $it.hostNetwork }}
+        {{- /* A node has these until its network plugin runs. */}}
+        - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoSchedule}
+        - {key: node.kubernetes.io/network-unavailable, operator: Exists}
+        - {key: node.cilium.io/agent-not-ready, operator: Exists}
+        {{- end }}
+      {{- end }}
+      {{- if eq $it.kind "Deployment" }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {{- include "nodeseal.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: {{ int $it.runAsUser }}
+        runAsGroup: {{ int $it.runAsUser }}
+        fsGroup: {{ int $it.runAsUser }}
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: nodeseal
+          {{- with $it.image }}
+          image: "{{ required "set `image.repository` to where you have pushed the image" .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}"
+          imagePullPolicy: {{ .pullPolicy }}
+          {{- end }}
+          args:
+            - serve
+            - --config=/etc/nodeseal/nodeseal.yaml
+            {{- if eq $it.profile "kops" }}
+            - --kops-config=/etc/kubernetes/kops-controller/config/config.yaml
+            {{- end }}
+          env: {{- include "nodeseal.env" (list $it $kops) | nindent 12 }}
+          envFrom: {{ concat ($kops.envFrom | default list) $it.envFrom | toJson }}
+          ports:
+            {{- range $name, $port := $it.ports }}
+            - {name: {{ $name }}, containerPort: {{ $port }}}
+            {{- end }}
+          {{- $probe := dict "port" "admin" }}
+          {{- with $it.probeHost }}{{ $_ := set $probe "host" . }}{{ end }}
+          {{- /* A first start may pull and compile plugins. */}}
+          startupProbe:
+            httpGet: {{ merge (dict "path" "/healthz") $probe | toJson }}
+            periodSeconds: 2
+            failureThreshold: 450
+          livenessProbe:
+            httpGet: {{ merge (dict "path" "/healthz") $probe | toJson }}
+            timeoutSeconds: 5
+          {{- /* Trouble at another door must not take a pod out of the Service. */}}
+          readinessProbe:
+            httpGet: {{ merge (dict "path" (ternary "/readyz" "/readyz/join" (empty $it.service.type))) $probe | toJson }}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{ toJson $it.resources }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+            {{- with ($kops.securityContext).seLinuxOptions }}
+            seLinuxOptions: {{ toJson . }}
+            {{- end }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/nodeseal, readOnly: true}
+            - {name: cache, mountPath: /var/cache/nodeseal}
+            {{- range $name, $volume := $it.mounts }}{{ if $volume }}
+            - {name: mount-{{ $name }}, mountPath: /etc/nodeseal/{{ $name }}, readOnly: true}
+            {{- end }}{{ end }}
+            {{- if eq $it.profile "kops" }}
+            - {name: kops-config, mountPath: /etc/kubernetes/kops-controller/config, readOnly: true}
+            - {name: kops-keys, mountPath: /etc/kubernetes/kops-controller/pki, readOnly: true}
+            {{- end }}
+      volumes:
+        - {name: config, configMap: {name: nodeseal}}
+        - {{ merge (dict "name" "cache") ($it.pluginCache | default (dict "emptyDir" dict)) | toJson }}
+        {{- range $name, $volume := $it.mounts }}{{ if $volume }}
+        - {{ merge (dict "name" (print "mount-" $name)) $volume | toJson }}
+        {{- end }}{{ end }}
+        {{- if eq $it.profile "kops" }}
+        - {name: kops-config, configMap: {name: kops-controller}}
+        - {name: kops-keys, hostPath: {path: /etc/kubernetes/kops-controller, type: Directory}}
+        {{- end }}

@@ -1,0 +1,64 @@
+# approver, kubeadm or kops. Each has a folder under profiles/, with a configuration and the values that it presets.
+profile: approver
+
+# The cluster's name, for the profile's configuration. kOps supplies its own.
+cluster: ""
+# Has the profile's configuration listen on IPv6.
+ipv6: false
+
+# A configuration in place of the profile's, and what `nodeseal manifests` prints for it:
+#   --set-file config=nodeseal.yaml --set-file manifests=manifests.yaml
+config: ""
+manifests: ""
+# Installs the CRD and the admission policy. Turn it off for a second installation in one cluster.
+sharedObjects: true
+
+image:
+  # Where you have pushed the image. Required.
+  repository: ""
+  # By default the chart's appVersion.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Volumes, each mounted read-only under its name beside the configuration:
+#   plugins: {configMap: {name: my-plugins}}
+#   join-ca: {}   # leaves out the kubeadm profile's
+mounts: {}
+# The volume for compiled and pulled plugins. By default an emptyDir.
+pluginCache: {}
+env: []
+envFrom: []
+
+# The profile presets these. Give one to replace its preset.
+# kind: Deployment, or DaemonSet
+# hostNetwork: false
+# apiServer: {host: $(HOST_IP), port: 6443}   # {} for the kubernetes Service
+# runAsUser: 65532
+# nodeSelector: {}
+# affinity: {}
+# tolerations: []
+
+# For a Deployment.
+replicas: 2
+priorityClassName: system-cluster-critical
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+podLabels: {}
+podAnnotations: {}
+serviceAccountAnnotations: {}
+
+# A Service in front of the join port, made only if it has a type.
+service:
+  type: ""
+  annotations: {}
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  podMonitor: false
+  rules: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # For all three.
+  labels: {}
