@@ -9,6 +9,7 @@ mod commands;
 mod csr;
 mod delivery;
 mod demo;
+mod deploy;
 mod join;
 mod kit;
 mod kops;

@@ -29,7 +29,7 @@ pub use cluster::{Cluster, Kubeconfig};
 pub use door::{Answer, Door, certificate_request, server_name};
 pub use host::{Host, isolated, nodeseal};
 pub use kubelet::{Kubelet, Machine};
-pub use objects::yaml;
+pub use objects::{documents, yaml};
 pub use poll::{eventually, until};
 pub use process::{Outcome, Process, run};
 pub use scratch::Scratch;

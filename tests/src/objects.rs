@@ -111,7 +111,8 @@ impl Cluster {
     }
 }
 
-pub(crate) fn documents(text: &str) -> Vec<Value> {
+/// Parses every document of a YAML text.
+pub fn documents(text: &str) -> Vec<Value> {
     serde_saphyr::from_str_multiple(text).unwrap_or_else(|error| panic!("{error}\nin:\n{text}"))
 }
 

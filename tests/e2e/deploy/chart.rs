@@ -1,0 +1,121 @@
+//! What the chart renders, and what it refuses.
+
+use std::fs;
+
+use nodeseal_tests::{Scratch, documents, isolated, paths, run};
+use serde_json::{Value, json};
+
+use super::{BROUGHT, bring, cache, helm};
+
+/// As Windows saves it, with a signer and a provisioner that no profile has.
+const OWN: &str = "\u{feff}# no: {{ template }}\r
+cluster: demo.example\r
+admin: {listen: '[::]:9000'}\r
+signers: {example.com/*: {policies: [{plugin: builtin:ocm}]}}\r
+provisioners: [{plugin: builtin:service-annotations}]\r\n\r\n";
+
+#[tokio::test]
+async fn the_profiles_manifests_are_what_the_binary_prints() {
+    let dir = Scratch::new("profiles");
+    let mut generate = isolated(paths::source("deploy/generate"), &[]);
+    generate.arg(paths::built("nodeseal")).arg(dir.path()).env("XDG_CACHE_HOME", cache());
+    run(&generate).await.success();
+    for profile in fs::read_dir(paths::source("deploy/chart/profiles")).unwrap().flatten() {
+        let name = format!("{}/manifests.yaml", profile.file_name().display());
+        assert!(
+            fs::read_to_string(profile.path().join("manifests.yaml")).unwrap() == dir.read(&name),
+            "{name} is stale; run: ./dev build && deploy/generate"
+        );
+    }
+}
+
+#[tokio::test]
+async fn grants_just_what_the_binary_asks_for_with_the_rendered_configuration() {
+    let dir = Scratch::new("chart");
+    bring(&dir, OWN).await;
+    for args in [&format!("-n nodeseal {BROUGHT}"), "-n nodeseal", "-n 123 --set=profile=kubeadm,ipv6=true"] {
+        let rendered = render(&dir, args).await;
+        let config = find(&rendered, "ConfigMap")["data"]["nodeseal.yaml"].as_str().unwrap();
+        assert_eq!(config == OWN, args.contains(BROUGHT));
+        bring(&dir, config).await;
+        let mut wanted = documents(&dir.read("manifests.yaml"));
+        wanted.retain(|object| object["kind"] != "Namespace");
+        let own = ["ConfigMap", "DaemonSet", "Deployment", "PodDisruptionBudget"];
+        let granted = rendered.iter().filter(|object| !own.iter().any(|kind| object["kind"] == *kind));
+        assert_eq!(bare(granted), bare(&wanted), "{args}");
+    }
+}
+
+#[tokio::test]
+async fn says_what_is_wrong_with_its_values() {
+    let dir = Scratch::new("chart");
+    let least = "cluster: demo.example\n";
+    let probed = "cluster: demo.example\nadmin: {listen: '0.0.0.0:9000'}\n";
+    dir.write("edited.yaml", format!("{probed}reservedNames: [a.example]"));
+    for (config, args, complaint) in [
+        ("", "--set=image.repository=", "set `image.repository`"),
+        ("", "--set=image.repository=nodeseal:1", "/image/repository"),
+        ("", "--set=cluster=", "set `cluster`"),
+        ("", "--set=profile=kubadm", "'approver', 'kubeadm', 'kops'"),
+        ("", "--set=replica=3", "replica"),
+        ("", "--set=runAsUser=0", "runAsUser"),
+        ("", "--set=service.type=NodePort", "needs `join`"),
+        ("", "--set-file=config=edited.yaml", "run `nodeseal manifests"),
+        (probed, "--set-file=config=edited.yaml", "run `nodeseal manifests"),
+        (probed, "-n other", "the release's namespace, other"),
+        (least, "", "need `admin.listen`"),
+        (&probed.replace("0.0.0.0", "127.0.0.1"), "", "cannot reach `admin.listen`"),
+    ] {
+        let mut command = helm(&dir, "template", "-n nodeseal");
+        if !config.is_empty() {
+            bring(&dir, config).await;
+            command.arg(BROUGHT);
+        }
+        let output = run(command.args(args.split_whitespace())).await.failure();
+        assert!(output.contains(complaint), "{args}: {output}");
+    }
+}
+
+#[tokio::test]
+async fn a_value_replaces_its_profiles_preset() {
+    let dir = Scratch::new("chart");
+    let values = json!({
+        "profile": "kubeadm", "kind": "Deployment", "nodeSelector": {}, "tolerations": [], "sharedObjects": false,
+        "mounts": {"join-ca": {"configMap": {"name": "mine"}}},
+        "env": [{"name": "KUBERNETES_SERVICE_PORT", "value": "8443"}],
+        "monitoring": {"podMonitor": true, "rules": true, "dashboard": true, "labels": {"release": "ours"}},
+    });
+    dir.write("values.yaml", values.to_string());
+    let rendered = render(&dir, "-f values.yaml").await;
+    let deployment = &find(&rendered, "Deployment")["spec"];
+    let pod = &deployment["template"]["spec"];
+    assert_eq!(deployment["strategy"]["rollingUpdate"]["maxSurge"], 0);
+    assert_eq!(json!([pod["nodeSelector"], pod["tolerations"]]), json!([{}, []]));
+    assert_eq!(pod["volumes"][2], json!({"name": "mount-join-ca", "configMap": {"name": "mine"}}));
+    let ports = pod["containers"][0]["env"].as_array().unwrap().iter();
+    let ports = ports.filter(|variable| variable["name"] == "KUBERNETES_SERVICE_PORT");
+    assert_eq!(Value::from_iter(ports.cloned()), values["env"]);
+    assert!(rendered.iter().all(|object| object["kind"] != "CustomResourceDefinition"));
+    assert_eq!(find(&rendered, "PodMonitor")["metadata"]["labels"]["release"], "ours");
+    assert_eq!(find(&rendered, "PrometheusRule")["spec"]["groups"][0]["name"], "nodeseal");
+}
+
+async fn render(dir: &Scratch, args: &str) -> Vec<Value> {
+    documents(&run(&helm(dir, "template", args)).await.success())
+}
+
+fn find<'a>(objects: &'a [Value], kind: &str) -> &'a Value {
+    objects.iter().find(|object| object["kind"] == kind).expect(kind)
+}
+
+/// Without the labels and annotations that the chart adds, and in one order.
+fn bare<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<Value> {
+    let mut objects: Vec<_> = objects.into_iter().cloned().collect();
+    for object in &mut objects {
+        object["metadata"].as_object_mut().unwrap().retain(|key, _| key != "labels" && key != "annotations");
+    }
+    objects.sort_by_key(|it| {
+        json!([it["kind"], it["metadata"]["namespace"], it["metadata"]["name"]]).to_string()
+    });
+    objects
+}

@@ -1,0 +1,43 @@
+//! What is shipped: the chart, its alerts and dashboard, the archive and the image.
+
+mod chart;
+mod container;
+mod monitoring;
+mod pod;
+mod profiles;
+mod release;
+
+use std::process::Command;
+
+use nodeseal_tests::{CLUSTER_NAME, KeyKind, Scratch, isolated, nodeseal, paths, run};
+
+/// `helm <verb> nodeseal <chart>` with the two values that have no default. `args` are parted by spaces.
+fn helm(dir: &Scratch, verb: &str, args: &str) -> Command {
+    let mut helm = isolated("helm", &[verb, "nodeseal"]);
+    helm.arg(paths::source("deploy/chart")).current_dir(dir.path()).env("HOME", dir.path());
+    helm.arg(format!("--set=cluster={CLUSTER_NAME},image.repository=nodeseal")).args(args.split_whitespace());
+    helm
+}
+
+/// The arguments for the files that [`bring`] writes.
+const BROUGHT: &str = "--set-file=config=nodeseal.yaml,manifests=manifests.yaml";
+
+/// Writes a user's own configuration and its manifests.
+async fn bring(dir: &Scratch, config: &str) {
+    dir.write("nodeseal.yaml", config);
+    let mut manifests = nodeseal(&["manifests", "--config", "nodeseal.yaml"]);
+    manifests.current_dir(dir.path()).env("XDG_CACHE_HOME", cache());
+    dir.write("manifests.yaml", run(&manifests).await.success());
+}
+
+/// Spares a command the compiling of plugins.
+fn cache() -> std::path::PathBuf {
+    paths::built("nodeseal").with_file_name("user-cache")
+}
+
+/// Writes `machine.key` and `machine.pub`.
+fn machine_key(dir: &Scratch) {
+    let key = KeyKind::P256.generate();
+    dir.write("machine.key", key.serialize_pem());
+    dir.write("machine.pub", key.public_key_pem());
+}
