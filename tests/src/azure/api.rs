@@ -1,10 +1,11 @@
 //! The mock's answers.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use governor::DefaultDirectRateLimiter;
 use http::header::{AUTHORIZATION, RETRY_AFTER};
 use http::{Method, Request, Response};
 use parking_lot::Mutex;
@@ -17,6 +18,7 @@ use crate::mock::{self, parameter};
 #[derive(Default)]
 pub(super) struct State {
     pub(super) fault: watch::Sender<Option<Fault>>,
+    pub(super) limit: OnceLock<DefaultDirectRateLimiter>,
     pub(super) counts: Mutex<Counts>,
     /// By resource ID in lower case, since Resource Manager ignores case.
     resources: Mutex<HashMap<String, Value>>,
@@ -52,7 +54,8 @@ impl State {
         let mut faults = self.fault.subscribe();
         let fault =
             faults.wait_for(|fault| *fault != Some(Fault::Stalled)).await.ok().and_then(|fault| *fault);
-        match fault {
+        let is_over_limit = self.limit.get().is_some_and(|limit| limit.check().is_err());
+        match fault.or(is_over_limit.then_some(Fault::Throttled)) {
             Some(Fault::Throttled) => {
                 let mut response = error(429, "TooManyRequests");
                 response.headers_mut().insert(RETRY_AFTER, 1.into());

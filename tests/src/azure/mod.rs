@@ -3,9 +3,11 @@
 mod api;
 mod vm;
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use governor::{Quota, RateLimiter};
 use serde_json::{Value, json};
 
 use self::api::State;
@@ -96,6 +98,11 @@ impl Azure {
     /// Sets or lifts a fault.
     pub fn fault(&self, fault: Option<Fault>) {
         self.state.fault.send_replace(fault);
+    }
+
+    /// From now on, throttles what goes beyond a token bucket of this size and refill.
+    pub fn limit(&self, per_second: NonZeroU32) {
+        self.state.limit.get_or_init(|| RateLimiter::direct(Quota::per_second(per_second)));
     }
 
     /// How many requests Resource Manager has received.

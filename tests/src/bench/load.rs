@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::usage;
+use crate::usage::{self, Cost};
 
 /// How much work one measurement does.
 #[derive(Clone, Copy, clap::Args)]
@@ -23,23 +23,18 @@ pub(crate) struct Load {
 
 /// What a run cost.
 pub(crate) struct Measurement {
-    pub(crate) count: u32,
     pub(crate) per_second: f64,
     pub(crate) p50: Duration,
     pub(crate) p99: Duration,
-    /// For each process watched, in the order given.
+    /// For each process watched, in the order given. The CPU time is the mean for one operation.
     pub(crate) costs: Vec<Cost>,
 }
 
-/// One process's share.
-pub(crate) struct Cost {
-    /// The mean for one operation.
-    pub(crate) cpu: Duration,
-    /// The highest anonymous memory seen, in MiB.
-    pub(crate) memory: f64,
-}
-
 impl Load {
+    pub(crate) const fn new(count: u32, seconds: u64, concurrency: u16) -> Self {
+        Self { count, seconds, concurrency }
+    }
+
     /// Warms up with a tenth of the work, then measures. One failed operation fails the run, since
     /// a refusal costs less than an answer.
     pub(crate) async fn measure<F>(
@@ -53,22 +48,11 @@ impl Load {
         let limit = Duration::from_secs(self.seconds);
         self.drive(self.count / 10, limit / 10, &operation).await?;
 
-        let mut peaks = vec![0.0; pids.len()];
-        let before = pids.iter().map(|&pid| usage::cpu(pid)).collect::<anyhow::Result<Vec<_>>>()?;
-        let start = Instant::now();
-        let mut latencies = tokio::select! {
-            biased;
-            Err(error) = watch_memory(pids, &mut peaks) => return Err(error),
-            latencies = self.drive(self.count, limit, &operation) => latencies?,
-        };
-        let (elapsed, count) = (start.elapsed(), u32::try_from(latencies.len())?);
-        let cost = |((&pid, before), memory)| Ok(Cost { cpu: (usage::cpu(pid)? - before) / count, memory });
-        let costs = pids.iter().zip(before).zip(peaks).map(cost).collect::<anyhow::Result<_>>()?;
-
-        latencies.sort();
-        let percentile = |percent: usize| latencies[(latencies.len() * percent).div_ceil(100) - 1];
-        let per_second = f64::from(count) / elapsed.as_secs_f64();
-        Ok(Measurement { count, per_second, p50: percentile(50), p99: percentile(99), costs })
+        let (mut latencies, elapsed, mut costs) = usage::watch(pids, self.drive(self.count, limit, &operation)).await?;
+        let count = u32::try_from(latencies.len())?;
+        costs.iter_mut().for_each(|cost| cost.cpu /= count);
+        let [p50, p99] = [50, 99].map(|percent| percentile(&mut latencies, percent));
+        Ok(Measurement { per_second: f64::from(count) / elapsed.as_secs_f64(), p50, p99, costs })
     }
 
     async fn drive<F>(
@@ -94,11 +78,19 @@ impl Load {
     }
 }
 
-async fn watch_memory(pids: &[u32], peaks: &mut [f64]) -> anyhow::Result<()> {
-    loop {
-        for (&pid, peak) in pids.iter().zip(&mut *peaks) {
-            *peak = peak.max(usage::anonymous_memory(pid)?);
-        }
-        tokio::time::sleep(Duration::from_millis(200)).await;
+pub(crate) fn percentile(times: &mut [Duration], percent: usize) -> Duration {
+    times.sort();
+    times[(times.len() * percent).div_ceil(100) - 1]
+}
+
+/// The median of `rounds` measurements.
+pub(crate) async fn median(
+    rounds: usize,
+    mut measure: impl AsyncFnMut() -> anyhow::Result<Duration>,
+) -> anyhow::Result<Duration> {
+    let mut times = Vec::new();
+    for _ in 0..rounds {
+        times.push(measure().await?);
     }
+    Ok(percentile(&mut times, 50))
 }

@@ -51,7 +51,6 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         "API server, each add-on",
         "nodeseal, each add-on",
         "Memory ",
-        "Requests",
     ];
     let bench = Bench { cluster, addons, table: Table::start(&headings) };
     bench.populate(&clusters, &names).await?;
@@ -146,24 +145,18 @@ impl Bench {
         }
     }
 
-    /// Prints a row, with each kind of request made for one add-on in a hundred or more. Returns the number
-    /// of writes.
+    /// Prints a row. Returns the number of writes.
     async fn measure(
         &self,
         writer: &str,
         work: impl Future<Output = anyhow::Result<Option<(Duration, f64)>>>,
     ) -> anyhow::Result<u64> {
         let (api_server, count) = (self.cluster.api_server_pid(), u32::try_from(self.addons.len())?);
-        let before = ocm::requests(&self.cluster).await;
         let (writes, cpu, start) =
             (ocm::writes(&self.cluster).await, usage::cpu(api_server)?, Instant::now());
         let host = work.await?;
         let (seconds, cpu) = (start.elapsed().as_secs_f64(), usage::cpu(api_server)? - cpu);
         let writes = ocm::writes(&self.cluster).await - writes;
-        let requests = ocm::requests(&self.cluster).await.into_iter().filter_map(|(kind, total)| {
-            let (made, (verb, resource)) = (total - before.get(&kind).unwrap_or(&0), kind);
-            (made > 0 && made >= u64::from(count) / 100).then(|| format!("{made} {verb} {resource}"))
-        });
         self.table.row(&[
             writer.into(),
             count.to_string(),
@@ -173,7 +166,6 @@ impl Bench {
             millis(cpu / count),
             host.map(|(cpu, _)| millis(cpu / count)).unwrap_or_default(),
             host.map(|(_, memory)| format!("{memory:.0} MiB")).unwrap_or_default(),
-            Vec::from_iter(requests).join(", "),
         ]);
         Ok(writes)
     }

@@ -1,7 +1,6 @@
-//! What a plugin costs in each language, and how soon a host with every built-in plugin is ready.
+//! What a plugin costs in each language.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,11 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use async_trait::async_trait;
 use nodeseal_sandbox::{Call, KubeReader, Module, PluginSpec, Policy, Runtime, Unavailable, wit};
-use nodeseal_tests::azure::Azure;
-use nodeseal_tests::{CLUSTER_NAME, Cluster, Host, Scratch, example, paths};
+use nodeseal_tests::{CLUSTER_NAME, Scratch, example};
 use rustix::time::{ClockId, clock_gettime};
 use serde_json::{Value, json};
 
+use crate::load::median;
 use crate::table::{Table, millis};
 
 /// Each figure but a cold load is the median of this many.
@@ -32,12 +31,11 @@ pub(crate) async fn run() -> anyhow::Result<()> {
     for (name, path, settings) in plugins {
         let cache = Scratch::new("cache");
         let (policy, cold) = load(&path, &settings, cache.path()).await?;
-        let cached = median(async || Ok(load(&path, &settings, cache.path()).await?.1)).await?;
-        let call = median(async || cpu_per_call(&policy).await).await?;
+        let cached = median(ROUNDS, async || Ok(load(&path, &settings, cache.path()).await?.1)).await?;
+        let call = median(ROUNDS, async || cpu_per_call(&policy).await).await?;
         let size = format!("{} KiB", path.metadata()?.len() >> 10);
         table.row(&[name.into(), size, millis(cold), millis(cached), format!("{} µs", call.as_micros())]);
     }
-    println!("\nFrom exec to /readyz, with every built-in plugin cached: {}", millis(time_to_ready().await?));
     Ok(())
 }
 
@@ -67,36 +65,6 @@ async fn cpu_per_call(policy: &Policy) -> anyhow::Result<Duration> {
         calls += 1;
     }
     Ok(Duration::try_from(clock_gettime(ClockId::ProcessCPUTime) - before)? / calls)
-}
-
-async fn time_to_ready() -> anyhow::Result<Duration> {
-    let (cluster, azure) = (Cluster::start().await, Azure::start().await);
-    for crd in fs::read_dir(paths::source("tests/fixtures/crds"))? {
-        cluster.install_crd(&crd?.path().file_stem().unwrap_or_default().to_string_lossy()).await;
-    }
-    let mut config = nodeseal_tests::yaml(include_str!("builtins.yaml"));
-    config["verifiers"] = json!([azure.verifier(), {"plugin": "builtin:enrolled-key"}]);
-    let mut host = Host::start(&cluster, config).await;
-    median(async || {
-        host.terminate().await;
-        let start = Instant::now();
-        host.spawn();
-        while !matches!(host.admin("/readyz").await, Some((200, _))) {
-            ensure!(start.elapsed().as_secs() < 60, "the host is not ready:\n{}", host.process().log());
-            tokio::time::sleep(Duration::from_millis(2)).await;
-        }
-        Ok(start.elapsed())
-    })
-    .await
-}
-
-async fn median(mut measure: impl AsyncFnMut() -> anyhow::Result<Duration>) -> anyhow::Result<Duration> {
-    let mut rounds = Vec::new();
-    for _ in 0..ROUNDS {
-        rounds.push(measure().await?);
-    }
-    rounds.sort();
-    Ok(rounds[ROUNDS / 2])
 }
 
 fn join() -> wit::Request {

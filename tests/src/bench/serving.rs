@@ -70,7 +70,6 @@ pub(crate) async fn run(Args { services, unrelated }: Args) -> anyhow::Result<()
     apply::<Secret>(&cluster, copies).await?;
     row("the writes alone", made.items.len() as f64, start.elapsed(), api_server_cpu()? - before, None);
 
-    println!();
     let memory = Table::start(&["Host                                 ", "Memory  ", "Writes"]);
     let report = |when: &str, (mib, writes): (f64, f64)| {
         memory.row(&[when.into(), format!("{mib:.1} MiB"), writes.to_string()])

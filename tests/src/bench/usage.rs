@@ -1,26 +1,48 @@
 //! CPU time and memory, as Linux accounts for them.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use rustix::time::{ClockId, clock_gettime};
 
+/// What a process used.
+pub(crate) struct Cost {
+    pub(crate) cpu: Duration,
+    /// The highest anonymous memory seen, in MiB.
+    pub(crate) memory: f64,
+}
+
+/// Runs `work`. Returns its result, its time, and what each process used meanwhile.
+pub(crate) async fn watch<T>(
+    pids: &[u32],
+    work: impl Future<Output = anyhow::Result<T>>,
+) -> anyhow::Result<(T, Duration, Vec<Cost>)> {
+    let first = |&pid: &u32| Ok(Cost { cpu: cpu(pid)?, memory: 0.0 });
+    let (mut costs, start) = (pids.iter().map(first).collect::<anyhow::Result<Vec<_>>>()?, Instant::now());
+    let mut samples = tokio::time::interval(Duration::from_millis(200));
+    let mut work = std::pin::pin!(work);
+    let result = loop {
+        tokio::select! {
+            biased;
+            _ = samples.tick() => for (&pid, cost) in pids.iter().zip(&mut costs) {
+                cost.memory = cost.memory.max(anonymous_memory(pid)?);
+            },
+            result = &mut work => break result?,
+        }
+    };
+    for (&pid, cost) in pids.iter().zip(&mut costs) {
+        cost.cpu = cpu(pid)? - cost.cpu;
+    }
+    Ok((result, start.elapsed(), costs))
+}
+
 /// The CPU time that a process has used, in user and kernel mode, over all its threads past and present.
 pub(crate) fn cpu(pid: u32) -> anyhow::Result<Duration> {
-    times(pid, 11)
-}
-
-/// The same for this process's children that have ended and been waited for.
-pub(crate) fn cpu_of_children() -> anyhow::Result<Duration> {
-    times(std::process::id(), 13)
-}
-
-fn times(pid: u32, skipped: usize) -> anyhow::Result<Duration> {
     let stat = read(&format!("/proc/{pid}/stat"))?;
-    // The command's name may hold spaces. After it, utime, stime, cutime and cstime are the 12th to 15th fields.
+    // The command's name may hold spaces. After it, utime and stime are the 12th and 13th fields.
     let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-    let ticks = fields.skip(skipped).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+    let ticks = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
     Ok(Duration::from_secs(ticks) / u32::try_from(rustix::param::clock_ticks_per_second())?)
 }
 

@@ -2,15 +2,17 @@
 
 mod stage;
 
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Duration;
 
 use clap::value_parser;
 use nodeseal_tests::csr::SERVING;
-use nodeseal_tests::{Host, KeyKind, until};
+use nodeseal_tests::{Host, KeyKind, Process, isolated, until};
 use serde_json::{Value, json};
 
-use self::stage::{Stage, await_some};
-use crate::table::{Table, millis};
+use self::stage::{Job, Stage, await_some};
+use crate::chart::Chart;
+use crate::table::{Table, mebibytes, millis};
 use crate::usage;
 
 #[derive(clap::Parser)]
@@ -22,7 +24,7 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(1..))]
     idle: u32,
     /// Who drains a backlog
-    #[arg(long, value_delimiter = ',', default_value = "writes,peer,sign,attested")]
+    #[arg(long, value_delimiter = ',', default_value = "writes,sign,controller-manager,approve,approver,attested")]
     workers: Vec<Worker>,
     /// The Nodes while memory is measured; 0 leaves that out
     #[arg(long, default_value_t = 5000)]
@@ -39,56 +41,72 @@ pub(crate) struct Args {
 enum Worker {
     /// The benchmark makes a signer's writes and nothing else, which shows the API server's own rate
     Writes,
-    /// kube-controller-manager signs approved requests, with its rate limits lifted
-    Peer,
     /// nodeseal signs approved requests, with no policy
     Sign,
+    /// kube-controller-manager does the same, with its rate limits lifted
+    ControllerManager,
+    /// nodeseal approves through name-rules, and leaves the signing to the cluster
+    Approve,
+    /// kubelet-csr-approver does the same, if its binary is given
+    Approver,
     /// nodeseal approves through attested-node, updates the record and signs
     Attested,
 }
 
-/// What draining a backlog cost, for each request.
-struct Drain {
-    cpu: Duration,
-    api_server: Duration,
-    per_second: f64,
-}
+const CONTROLLER_MANAGER_FLAGS: &[&str] =
+    &["--controllers=csrsigning", "--kube-api-qps=100000", "--kube-api-burst=100000"];
+const NAMES: &str = r"^node-\d+$";
+const ADDRESSES: &str = "10.0.0.0/8";
 
-const PEER_FLAGS: &[&str] = &["--controllers=csrsigning", "--kube-api-qps=100000", "--kube-api-burst=100000"];
-
-pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+pub(crate) async fn run(args: Args, approver: Option<&Path>, chart: &mut Chart) -> anyhow::Result<()> {
     let table = Table::start(&[
         "Work, with an RSA-2048 CA                 ",
-        "CPU a CSR",
+        "CPU a request",
+        "Times nodeseal's",
         "API server",
-        "CSRs/s",
+        "Requests/s",
         "p50 idle",
-        "Memory ",
+        "Memory  ",
     ]);
-    for &worker in &args.workers {
-        table.row(&measure(&args, worker).await?);
+    let mut costs = Vec::new();
+    for &worker in args.workers.iter().filter(|&&worker| worker != Worker::Approver || approver.is_some()) {
+        let (cpu, [api_server, rate, p50, memory]) = measure(&args, worker, approver).await?;
+        let (mut shown, mut times) = (millis(cpu), String::new());
+        if worker == Worker::Writes {
+            shown.clear();
+        } else if let Some((rival, peer, work)) = worker.rivalry()
+            && let Some(&(_, ours)) = costs.iter().find(|&&(measured, _)| measured == rival)
+        {
+            times = format!("{:.1}", cpu.div_duration_f64(ours));
+            chart.add(work.into(), ours, (peer, cpu));
+        }
+        costs.push((worker, cpu));
+        table.row(&[worker.label().into(), shown, times, api_server, rate, p50, memory]);
     }
     if args.nodes > 0 {
-        println!();
         memory(&args).await?;
     }
     Ok(())
 }
 
-/// Each worker gets an API server of its own, so that none inherits another's requests.
-async fn measure(args: &Args, worker: Worker) -> anyhow::Result<[String; 6]> {
+/// Returns the worker's CPU time for each request, and the rest of its row. Each worker gets an API server
+/// of its own, so that none inherits another's requests.
+async fn measure(args: &Args, worker: Worker, approver: Option<&Path>) -> anyhow::Result<(Duration, [String; 4])> {
     let stage = Stage::start(KeyKind::Rsa2048).await;
-    let (is_approved, idle) = (worker != Worker::Attested, args.count..args.count + args.idle);
-    let backlog = stage.file(0..args.count, is_approved).await;
-    let policies = if is_approved { json!([]) } else { json!([{"plugin": "builtin:attested-node"}]) };
-    let mut host = Host::new(&stage.cluster, configuration(policies));
+    let (job, idle) = (worker.job(), args.count..args.count + args.idle);
+    let backlog = stage.file(0..args.count, job == Job::Sign).await;
+    let mut host = Host::new(&stage.cluster, worker.configuration());
     host.install(&stage.cluster).await;
     if worker == Worker::Attested {
         stage.add_records(0..idle.end).await?;
     }
 
-    let mut certificates = Box::pin(stage.certificates().await?);
-    let peer = (worker == Worker::Peer).then(|| stage.cluster.controller_manager(PEER_FLAGS));
+    let mut finished = Box::pin(stage.finished(job).await?);
+    let peer = match (worker, approver) {
+        (Worker::ControllerManager, _) => Some(stage.cluster.controller_manager(CONTROLLER_MANAGER_FLAGS)),
+        (Worker::Approver, Some(program)) => Some(start_approver(program, &stage)),
+        _ => None,
+    };
     let pid = match (&peer, worker) {
         (Some(peer), _) => peer.pid(),
         (None, Worker::Writes) => std::process::id(),
@@ -98,26 +116,29 @@ async fn measure(args: &Args, worker: Worker) -> anyhow::Result<[String; 6]> {
         }
     };
     // The clock starts after a tenth of the backlog, which leaves out the worker's start.
+    let (warm_up, count) = (args.count / 10, args.count - args.count / 10);
     let drain = async {
-        let (warm_up, count) = (args.count / 10, args.count - args.count / 10);
-        let sample = || anyhow::Ok([usage::cpu(pid)?, usage::cpu(stage.cluster.api_server_pid())?]);
-        await_some(&mut certificates, warm_up).await?;
-        let (before, start) = (sample()?, Instant::now());
-        await_some(&mut certificates, count).await?;
-        let (after, per_second) = (sample()?, f64::from(count) / start.elapsed().as_secs_f64());
-        let [cpu, api_server] = [0, 1].map(|index| (after[index] - before[index]) / count);
-        Ok(Drain { cpu, api_server, per_second })
+        await_some(&mut finished, warm_up).await?;
+        usage::watch(&[pid, stage.cluster.api_server_pid()], await_some(&mut finished, count)).await
     };
     let writes = if worker == Worker::Writes { backlog } else { Vec::new() };
-    let (Drain { cpu, api_server, per_second }, ()) =
-        tokio::try_join!(drain, stage.write_certificates(writes))?;
-    drop(certificates);
+    let (((), time, costs), ()) = tokio::try_join!(drain, stage.write_certificates(writes))?;
+    drop(finished);
 
-    let [cpu, p50, memory] = match worker {
+    let [p50, memory] = match worker {
         Worker::Writes => Default::default(),
-        _ => [millis(cpu), millis(stage.idle_latency(idle, is_approved).await?), mebibytes(pid)?],
+        _ => [millis(stage.idle_latency(idle, job).await?), mebibytes(costs[0].memory)],
     };
-    Ok([worker.label().into(), cpu, millis(api_server), format!("{per_second:.0}"), p50, memory])
+    let rate = format!("{:.0}", f64::from(count) / time.as_secs_f64());
+    Ok((costs[0].cpu / count, [millis(costs[1].cpu / count), rate, p50, memory]))
+}
+
+fn start_approver(program: &Path, stage: &Stage) -> Process {
+    let flags = ["--provider-regex", NAMES, "--provider-ip-prefixes", ADDRESSES, "--bypass-dns-resolution"];
+    let mut command = isolated(program, &flags);
+    command.args(["--metrics-bind-address=0", "--health-probe-bind-address=0"]);
+    command.env("KUBECONFIG", stage.cluster.admin_kubeconfig());
+    Process::spawn(&command, stage.cluster.dir.join("approver.log"))
 }
 
 /// The policy is `gardener`, which has every Node cached. It holds each request that names a stray.
@@ -125,10 +146,10 @@ async fn memory(args: &Args) -> anyhow::Result<()> {
     let stage = Stage::start(KeyKind::P256).await;
     stage.add_nodes(0..args.nodes).await?;
     let policies = json!([{"plugin": "builtin:gardener", "mode": "approve-only"}]);
-    let host = Host::start(&stage.cluster, configuration(policies)).await;
-    let table = Table::start(&["Nodes", "Finished CSRs", "Pending CSRs", "Memory "]);
+    let host = Host::start(&stage.cluster, signing(policies)).await;
+    let table = Table::start(&["Nodes", "Finished CSRs", "Pending CSRs", "Memory  "]);
     let report = |finished: u32, pending: u32| {
-        let memory = mebibytes(host.process().pid())?;
+        let memory = mebibytes(usage::anonymous_memory(host.process().pid())?);
         table.row(&[args.nodes.to_string(), finished.to_string(), pending.to_string(), memory]);
         anyhow::Ok(())
     };
@@ -146,20 +167,49 @@ async fn memory(args: &Args) -> anyhow::Result<()> {
     report(4 * round, args.pending)
 }
 
-fn configuration(policies: Value) -> Value {
+fn signing(policies: Value) -> Value {
     json!({"signers": {SERVING: {"authority": "kubernetes-ca", "grace": "0s", "policies": policies}}})
 }
 
-fn mebibytes(pid: u32) -> anyhow::Result<String> {
-    Ok(format!("{:.0} MiB", usage::anonymous_memory(pid)?))
-}
-
 impl Worker {
+    fn job(self) -> Job {
+        match self {
+            Self::Writes | Self::Sign | Self::ControllerManager => Job::Sign,
+            Self::Approve | Self::Approver => Job::Approve,
+            Self::Attested => Job::Both,
+        }
+    }
+
+    fn configuration(self) -> Value {
+        match self.job() {
+            Job::Sign => signing(json!([])),
+            Job::Both => signing(json!([{"plugin": "builtin:attested-node"}])),
+            Job::Approve => {
+                let settings = json!({
+                    "providerRegex": NAMES, "providerIpPrefixes": ADDRESSES,
+                    "bypassDnsResolution": true, "allowAnyAddressInRange": true,
+                });
+                json!({"signers": {SERVING: {"policies": [{"plugin": "builtin:name-rules", "settings": settings}]}}})
+            }
+        }
+    }
+
+    /// For a peer: the worker that it is compared with, its name, and their work.
+    fn rivalry(self) -> Option<(Self, &'static str, &'static str)> {
+        match self {
+            Self::ControllerManager => Some((Self::Sign, "kube-controller-manager", "Signing a request")),
+            Self::Approver => Some((Self::Approve, "kubelet-csr-approver", "Approving a request")),
+            _ => None,
+        }
+    }
+
     fn label(self) -> &'static str {
         match self {
             Self::Writes => "The writes alone",
-            Self::Peer => "kube-controller-manager signs",
             Self::Sign => "nodeseal signs",
+            Self::ControllerManager => "kube-controller-manager signs",
+            Self::Approve => "nodeseal approves by name-rules",
+            Self::Approver => "kubelet-csr-approver approves",
             Self::Attested => "nodeseal approves by the record, and signs",
         }
     }

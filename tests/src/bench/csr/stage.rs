@@ -1,4 +1,4 @@
-//! An API server, the requests that are filed there, and a watch for their certificates.
+//! An API server, the requests that are filed there, and a watch for their outcomes.
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
@@ -11,9 +11,19 @@ use nodeseal_tests::csr::{self, Csr, PATH};
 use nodeseal_tests::{Ca, Cluster, KeyKind};
 use serde_json::{Value, json};
 
+use crate::load::percentile;
+
 /// As many requests as nodeseal has in flight.
 const IN_FLIGHT: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(120);
+
+/// What a worker does to a request.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Job {
+    Approve,
+    Sign,
+    Both,
+}
 
 pub(super) struct Stage {
     pub(super) cluster: Cluster,
@@ -78,31 +88,31 @@ impl Stage {
         self.send(requests.into_iter().map(write)).await
     }
 
-    /// One item for each certificate that is written from now on.
-    pub(super) async fn certificates(
+    /// One item for each request on which `job` is finished from now on.
+    pub(super) async fn finished(
         &self,
+        job: Job,
     ) -> anyhow::Result<impl Stream<Item = anyhow::Result<()>> + use<>> {
         let get = |query: &str| http::Request::get(format!("{PATH}?{query}")).body(Vec::new());
         let listed: Value = self.client.request(get("limit=1")?).await?;
         let version = listed["metadata"]["resourceVersion"].as_str().context("a list without a version")?;
         let events =
             self.client.request_stream(get(&format!("watch=true&resourceVersion={version}"))?).await?;
-        let signed = events.lines().try_filter(|line| future::ready(line.contains(r#""certificate":"#)));
-        Ok(signed.map_ok(drop).err_into())
+        let mark = if job == Job::Approve { r#""type":"Approved""# } else { r#""certificate":"# };
+        Ok(events.lines().try_filter(move |line| future::ready(line.contains(mark))).map_ok(drop).err_into())
     }
 
-    /// The median time from filing a request to seeing its certificate, one request at a time.
-    pub(super) async fn idle_latency(&self, nodes: Range<u32>, approve: bool) -> anyhow::Result<Duration> {
-        let (mut certificates, mut times) = (Box::pin(self.certificates().await?), Vec::new());
+    /// The median time from filing a request to seeing it finished, one request at a time.
+    pub(super) async fn idle_latency(&self, nodes: Range<u32>, job: Job) -> anyhow::Result<Duration> {
+        let (mut finished, mut times) = (Box::pin(self.finished(job).await?), Vec::new());
         for node in nodes {
             tokio::time::sleep(Duration::from_millis(20)).await;
             let start = Instant::now();
-            self.file(node..node + 1, approve).await;
-            await_some(&mut certificates, 1).await?;
+            self.file(node..node + 1, job == Job::Sign).await;
+            await_some(&mut finished, 1).await?;
             times.push(start.elapsed());
         }
-        times.sort();
-        Ok(times[times.len() / 2])
+        Ok(percentile(&mut times, 50))
     }
 
     async fn send(
@@ -118,12 +128,12 @@ impl Stage {
 }
 
 pub(super) async fn await_some(
-    certificates: &mut (impl Stream<Item = anyhow::Result<()>> + Unpin),
+    finished: &mut (impl Stream<Item = anyhow::Result<()>> + Unpin),
     count: u32,
 ) -> anyhow::Result<()> {
     for _ in 0..count {
-        let next = tokio::time::timeout(PATIENCE, certificates.try_next()).await;
-        ensure!(next.context("no certificate came")??.is_some(), "the API server ended the watch");
+        let next = tokio::time::timeout(PATIENCE, finished.try_next()).await;
+        ensure!(next.context("no request was finished")??.is_some(), "the API server ended the watch");
     }
     Ok(())
 }

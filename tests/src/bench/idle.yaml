@@ -1,4 +1,4 @@
-# With the two verifiers that plugins.rs adds, this loads every built-in plugin.
+# Every built-in policy and provisioner. idle.rs adds two verifiers.
 join: {}
 signers:
   kubernetes.io/kubelet-serving:

@@ -1,0 +1,126 @@
+//! `./dev bench overload`: more joins than the server can take, and a flood from one address.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use nodeseal_tests::azure::Vm;
+use nodeseal_tests::{KeyKind, loopback};
+use tokio::task::JoinSet;
+
+use super::fleet::{Route, Want};
+use super::stage::Stage;
+use crate::load::{Load, percentile};
+use crate::table::{Table, mebibytes, millis};
+use crate::usage;
+
+#[derive(clap::Parser)]
+pub(crate) struct Args {
+    /// How many times the peak rate is offered
+    #[arg(long, default_value_t = 10)]
+    times: u32,
+    /// The connections that the flooding address keeps open
+    #[arg(long, default_value_t = 2000)]
+    flood: u32,
+}
+
+const PEAK: Load = Load::new(3000, 10, 64);
+/// Longer than any line in the server, so that what follows is the steady state.
+const SETTLING: Duration = Duration::from_secs(10);
+const MEASURING: Duration = Duration::from_secs(10);
+const SOURCES: usize = 250;
+const HONEST_JOINS: usize = 100;
+
+pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
+    let stage = Stage::start(KeyKind::Rsa2048, true).await?;
+    let host = stage.nodeseal(|_| {}).await;
+    let (server, pids) = (host.join_address(), [host.process().pid(), std::process::id()]);
+    let peak = PEAK.measure(&pids, || stage.clone().join(Route::to(server))).await?;
+
+    let table = Table::start(&[
+        "Offered a second",
+        "Served a second",
+        "Of the peak",
+        "nodeseal's CPU a join",
+        "The load's",
+        "Memory  ",
+    ]);
+    let row = |offered: String, served: f64, costs: &[usage::Cost]| {
+        let share = format!("{:.0}%", 100.0 * served / peak.per_second);
+        let [ours, load] = [0, 1].map(|index| millis(costs[index].cpu));
+        table.row(&[offered, format!("{served:.0}"), share, ours, load, mebibytes(costs[0].memory)]);
+    };
+    row("As it answers".into(), peak.per_second, &peak.costs);
+
+    let (offered, served) = (peak.per_second * f64::from(args.times), Arc::new(AtomicU32::new(0)));
+    let sample = async {
+        tokio::time::sleep(SETTLING).await;
+        served.store(0, Ordering::Relaxed);
+        let count = async { Ok(tokio::time::sleep(MEASURING).await).map(|()| served.load(Ordering::Relaxed)) };
+        usage::watch(&pids, count).await
+    };
+    let (count, time, mut costs) = tokio::select! {
+        sampled = sample => sampled?,
+        never = offer(&stage, server, offered, &served) => match never {},
+    };
+    costs.iter_mut().for_each(|cost| cost.cpu /= count.max(1));
+    row(format!("{offered:.0}"), f64::from(count) / time.as_secs_f64(), &costs);
+    drop(host);
+
+    // The cloud's real quota, since spending it is what a flood would do.
+    let real_quota = |config: &mut serde_json::Value| _ = config["verifiers"][0]["endpoints"]["api"]["quota"].take();
+    let host = stage.nodeseal(real_quota).await;
+    beside_a_flood(&stage, host.join_address(), args.flood).await
+}
+
+/// Starts joins at a fixed rate, from many addresses, whatever becomes of them.
+async fn offer(
+    stage: &Arc<Stage>,
+    server: SocketAddr,
+    per_second: f64,
+    served: &Arc<AtomicU32>,
+) -> std::convert::Infallible {
+    let routes = Vec::from_iter((0..SOURCES).map(|_| own_route(server)));
+    let (mut joins, mut started, start) = (JoinSet::new(), 0, Instant::now());
+    loop {
+        while (started as f64) < start.elapsed().as_secs_f64() * per_second {
+            let (join, served) = (stage.clone().join(routes[started % SOURCES]), served.clone());
+            joins.spawn(async move { served.fetch_add(join.await.is_ok().into(), Ordering::Relaxed) });
+            started += 1;
+        }
+        while joins.try_join_next().is_some() {}
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// Honest nodes join one after another, while one address names machines that do not exist.
+async fn beside_a_flood(stage: &Arc<Stage>, server: SocketAddr, connections: u32) -> anyhow::Result<()> {
+    let table = Table::start(&["Flooding connections", "Honest joins", "At the first try", "p50    ", "p99    "]);
+    let (noisy, quiet) = (own_route(server), own_route(server));
+    let (mut flood, model) = (JoinSet::<()>::new(), Arc::new(Vm::standalone("stranger")));
+    for connections in [0, connections] {
+        for _ in 0..connections {
+            let (stage, model) = (stage.clone(), model.clone());
+            flood.spawn(async move {
+                let token = || Vm { name: format!("stranger-{}", fastrand::u32(..)), ..Vm::clone(&model) }.token();
+                while stage.fleet.ask(noisy, Want::Certificates, token).await.is_err() {}
+            });
+        }
+        let (mut times, mut at_once) = (Vec::new(), 0);
+        for _ in 0..HONEST_JOINS {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            let (token, start) = (stage.new_machine(), Instant::now());
+            at_once += u32::from(stage.fleet.insist(quiet, Want::Certificates, &token).await? == 0);
+            times.push(start.elapsed());
+        }
+        anyhow::ensure!(flood.try_join_next().is_none(), "a machine that does not exist has joined");
+        let [p50, p99] = [50, 99].map(|percent| millis(percentile(&mut times, percent)));
+        table.row(&[connections.to_string(), HONEST_JOINS.to_string(), at_once.to_string(), p50, p99]);
+    }
+    Ok(())
+}
+
+fn own_route(server: SocketAddr) -> Route {
+    Route { from: loopback::address().into(), to: server }
+}
