@@ -1,12 +1,11 @@
-//! A token bucket that hands out places in line.
+//! A token bucket.
 
 use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-/// Unlike a limiter that only says "not yet", this one tells a caller at once how long its wait is.
-/// Callers then go in order, and one that cannot wait so long takes nothing.
+/// Unlike governor's, it can be asked without being charged, overdrawn, and emptied.
 pub(crate) struct Bucket {
     interval: Duration,
     depth: Duration,
@@ -19,19 +18,26 @@ impl Bucket {
         Self { interval, depth: interval * burst.get(), full_at: Mutex::new(Instant::now()) }
     }
 
-    /// Takes a token and says how long to wait before using it, unless that exceeds `patience`.
-    pub(crate) fn reserve(&self, now: Instant, patience: Duration) -> Option<Duration> {
-        let mut full_at = self.full_at.lock();
-        let next = (*full_at).max(now) + self.interval;
-        let wait = (next - now).saturating_sub(self.depth);
-        (wait <= patience).then(|| {
-            *full_at = next;
-            wait
-        })
+    /// How long until there is a token, once `others` have had theirs.
+    pub(crate) fn wait_behind(&self, others: u32, now: Instant) -> Duration {
+        let owed = self.full_at.lock().saturating_duration_since(now);
+        (owed + self.interval * (others + 1)).saturating_sub(self.depth)
     }
 
     pub(crate) fn is_empty(&self, now: Instant) -> bool {
-        *self.full_at.lock() + self.interval > now + self.depth
+        !self.wait_behind(0, now).is_zero()
+    }
+
+    /// Takes a token, on credit if there is none.
+    pub(crate) fn take(&self, now: Instant) {
+        let mut full_at = self.full_at.lock();
+        *full_at = (*full_at).max(now) + self.interval;
+    }
+
+    /// Leaves no token before `end`, and one then.
+    pub(crate) fn drain_until(&self, end: Instant) {
+        let mut full_at = self.full_at.lock();
+        *full_at = (*full_at).max(end + self.depth - self.interval);
     }
 }
 
@@ -40,24 +46,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn serves_the_burst_then_queues_the_patient_and_refills() {
+    fn serves_the_burst_then_its_rate_and_refills() {
         let bucket = Bucket::new(60.try_into().unwrap(), 2.try_into().unwrap());
         let start = Instant::now();
-        let steps = [
-            (0, 0, Some(0)),
-            (0, 0, Some(0)),
-            (0, 0, None),
-            (0, 2, Some(1)),
-            (0, 2, Some(2)),
-            (0, 2, None),
-            (3, 0, Some(0)),
-            (100, 0, Some(0)),
-            (100, 0, Some(0)),
-            (100, 0, None),
-        ];
-        for (step, (at, patience, wait)) in steps.into_iter().enumerate() {
-            let reserved = bucket.reserve(start + Duration::from_secs(at), Duration::from_secs(patience));
-            assert_eq!(reserved, wait.map(Duration::from_secs), "step {step}");
-        }
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let waits = |seconds| [0, 1, 2].map(|others| bucket.wait_behind(others, at(seconds)).as_secs());
+        assert_eq!(waits(0), [0, 0, 1]);
+        (0..3).for_each(|_| bucket.take(at(0)));
+        assert_eq!([0, 2, 100].map(waits), [[2, 3, 4], [0, 1, 2], [0, 0, 1]]);
+        bucket.drain_until(at(105));
+        assert_eq!([100, 105, 200].map(waits), [[5, 6, 7], [0, 1, 2], [0, 0, 1]]);
     }
 }

@@ -70,7 +70,8 @@ fn count(audit_log: &str) -> anyhow::Result<String> {
     for line in audit_log.lines() {
         let event: Value = serde_json::from_str(line)?;
         if event["stage"] == "RequestReceived" {
-            let words = [&event["verb"], &event["objectRef"]["resource"]].map(|word| word.as_str().unwrap_or("?"));
+            let words =
+                [&event["verb"], &event["objectRef"]["resource"]].map(|word| word.as_str().unwrap_or("?"));
             *counts.entry(words.join(" ")).or_default() += 1;
         }
     }

@@ -48,7 +48,8 @@ impl Load {
         let limit = Duration::from_secs(self.seconds);
         self.drive(self.count / 10, limit / 10, &operation).await?;
 
-        let (mut latencies, elapsed, mut costs) = usage::watch(pids, self.drive(self.count, limit, &operation)).await?;
+        let (mut latencies, elapsed, mut costs) =
+            usage::watch(pids, self.drive(self.count, limit, &operation)).await?;
         let count = u32::try_from(latencies.len())?;
         costs.iter_mut().for_each(|cost| cost.cpu /= count);
         let [p50, p99] = [50, 99].map(|percent| percentile(&mut latencies, percent));

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use crate::bucket::Bucket;
 use crate::gate::Gate;
@@ -56,8 +56,13 @@ impl Log {
     }
 
     fn has_room(&self) -> bool {
-        let has_room = self.lines.reserve(Instant::now(), Duration::ZERO).is_some();
-        self.dropped.fetch_add((!has_room).into(), Ordering::Relaxed);
+        let now = Instant::now();
+        let has_room = !self.lines.is_empty(now);
+        if has_room {
+            self.lines.take(now);
+        } else {
+            self.dropped.fetch_add(1, Ordering::Relaxed);
+        }
         has_room
     }
 }

@@ -24,7 +24,11 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(1..))]
     idle: u32,
     /// Who drains a backlog
-    #[arg(long, value_delimiter = ',', default_value = "writes,sign,controller-manager,approve,approver,attested")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "writes,sign,controller-manager,approve,approver,attested"
+    )]
     workers: Vec<Worker>,
     /// The Nodes while memory is measured; 0 leaves that out
     #[arg(long, default_value_t = 5000)]
@@ -91,7 +95,11 @@ pub(crate) async fn run(args: Args, approver: Option<&Path>, chart: &mut Chart) 
 
 /// Returns the worker's CPU time for each request, and the rest of its row. Each worker gets an API server
 /// of its own, so that none inherits another's requests.
-async fn measure(args: &Args, worker: Worker, approver: Option<&Path>) -> anyhow::Result<(Duration, [String; 4])> {
+async fn measure(
+    args: &Args,
+    worker: Worker,
+    approver: Option<&Path>,
+) -> anyhow::Result<(Duration, [String; 4])> {
     let stage = Stage::start(KeyKind::Rsa2048).await;
     let (job, idle) = (worker.job(), args.count..args.count + args.idle);
     let backlog = stage.file(0..args.count, job == Job::Sign).await;

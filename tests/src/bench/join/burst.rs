@@ -34,7 +34,8 @@ pub(crate) async fn run(Args { nodes }: Args) -> anyhow::Result<()> {
     let pids = [host.process().pid(), stage.cluster.api_server_pid(), std::process::id()];
     let (failures, time, costs) = usage::watch(&pids, try_join_all(tokens.into_iter().map(boot))).await?;
 
-    let headings = ["Nodes", "All joined in", "Retries", "nodeseal's CPU", "API server's", "The load's", "Memory  "];
+    let headings =
+        ["Nodes", "All joined in", "Retries", "nodeseal's CPU", "API server's", "The load's", "Memory  "];
     Table::start(&headings).row(&[
         nodes.to_string(),
         seconds(time),

@@ -85,12 +85,19 @@ impl Fleet {
     }
 
     /// One request, which must be granted in time.
-    pub(super) async fn ask(&self, route: Route, want: Want, token: impl FnOnce() -> String) -> anyhow::Result<()> {
+    pub(super) async fn ask(
+        &self,
+        route: Route,
+        want: Want,
+        token: impl FnOnce() -> String,
+    ) -> anyhow::Result<()> {
         let exchange = tokio::time::timeout(PATIENCE, self.exchange(route, want, token));
         let response: BootstrapResponse = serde_json::from_slice(&exchange.await.context("no answer")??)?;
         match want {
             Want::NodeConfig => ensure!(response.node_config.is_some(), "the configuration is missing"),
-            Want::Certificates => ensure!(response.certs.keys().eq(self.keys.keys()), "a certificate is missing"),
+            Want::Certificates => {
+                ensure!(response.certs.keys().eq(self.keys.keys()), "a certificate is missing")
+            }
         }
         Ok(())
     }
@@ -107,7 +114,12 @@ impl Fleet {
         anyhow::bail!("a node never got in")
     }
 
-    async fn exchange(&self, route: Route, want: Want, token: impl FnOnce() -> String) -> anyhow::Result<Bytes> {
+    async fn exchange(
+        &self,
+        route: Route,
+        want: Want,
+        token: impl FnOnce() -> String,
+    ) -> anyhow::Result<Bytes> {
         let socket = if route.to.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
         if !route.from.is_unspecified() {
             socket.bind((route.from, 0).into())?;
@@ -126,7 +138,8 @@ impl Fleet {
             ..Default::default()
         };
         let request = Request::post("/bootstrap").header(HOST, route.to.to_string());
-        let request = request.header(AUTHORIZATION, token()).body(Full::<Bytes>::from(serde_json::to_vec(&body)?))?;
+        let request =
+            request.header(AUTHORIZATION, token()).body(Full::<Bytes>::from(serde_json::to_vec(&body)?))?;
         let (head, body) = sender.send_request(request).await?.into_parts();
         let body = body.collect().await?.to_bytes();
         if head.status == StatusCode::OK { Ok(body) } else { Err(Refused(head.status, body).into()) }

@@ -57,7 +57,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let sample = async {
         tokio::time::sleep(SETTLING).await;
         served.store(0, Ordering::Relaxed);
-        let count = async { Ok(tokio::time::sleep(MEASURING).await).map(|()| served.load(Ordering::Relaxed)) };
+        let count =
+            async { Ok(tokio::time::sleep(MEASURING).await).map(|()| served.load(Ordering::Relaxed)) };
         usage::watch(&pids, count).await
     };
     let (count, time, mut costs) = tokio::select! {
@@ -69,7 +70,8 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     drop(host);
 
     // The cloud's real quota, since spending it is what a flood would do.
-    let real_quota = |config: &mut serde_json::Value| _ = config["verifiers"][0]["endpoints"]["api"]["quota"].take();
+    let real_quota =
+        |config: &mut serde_json::Value| _ = config["verifiers"][0]["endpoints"]["api"]["quota"].take();
     let host = stage.nodeseal(real_quota).await;
     beside_a_flood(&stage, host.join_address(), args.flood).await
 }
@@ -96,14 +98,16 @@ async fn offer(
 
 /// Honest nodes join one after another, while one address names machines that do not exist.
 async fn beside_a_flood(stage: &Arc<Stage>, server: SocketAddr, connections: u32) -> anyhow::Result<()> {
-    let table = Table::start(&["Flooding connections", "Honest joins", "At the first try", "p50    ", "p99    "]);
+    let table =
+        Table::start(&["Flooding connections", "Honest joins", "At the first try", "p50    ", "p99    "]);
     let (noisy, quiet) = (own_route(server), own_route(server));
     let (mut flood, model) = (JoinSet::<()>::new(), Arc::new(Vm::standalone("stranger")));
     for connections in [0, connections] {
         for _ in 0..connections {
             let (stage, model) = (stage.clone(), model.clone());
             flood.spawn(async move {
-                let token = || Vm { name: format!("stranger-{}", fastrand::u32(..)), ..Vm::clone(&model) }.token();
+                let token =
+                    || Vm { name: format!("stranger-{}", fastrand::u32(..)), ..Vm::clone(&model) }.token();
                 while stage.fleet.ask(noisy, Want::Certificates, token).await.is_err() {}
             });
         }

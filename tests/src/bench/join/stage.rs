@@ -83,10 +83,7 @@ impl Stage {
             .env("BENCH_AZURE_URL", self.azure.url())
             .env("BENCH_AZURE_CA", self.azure.ca_file())
             .env("BENCH_AZURE_BEARER", azure::BEARER)
-            .env(
-                "BENCH_CALLBACK_PORT",
-                self.callback.map(|to| to.port().to_string()).unwrap_or_default(),
-            )
+            .env("BENCH_CALLBACK_PORT", self.callback.map(|to| to.port().to_string()).unwrap_or_default())
             .env("KUBECONFIG", self.cluster.admin_kubeconfig());
         let process = Process::spawn(&command, dir.join("peer.log"));
         process.eventually("the peer listens", async || TcpStream::connect(address).await.ok()).await;

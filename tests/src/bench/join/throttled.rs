@@ -55,5 +55,12 @@ async fn measure(&Args { nodes, limit }: &Args, label: &str, quota: Value) -> an
     let (time, needed) = (start.elapsed(), nodes * CALLS_A_NODE);
     let least = Duration::from_secs(needed.saturating_sub(limit.get()).into()) / limit.get();
     let ratio = format!("{:.2}", time.div_duration_f64(least));
-    Ok([label.into(), seconds(time), seconds(least), ratio, needed.to_string(), stage.azure.requests().to_string()])
+    Ok([
+        label.into(),
+        seconds(time),
+        seconds(least),
+        ratio,
+        needed.to_string(),
+        stage.azure.requests().to_string(),
+    ])
 }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 use std::num::NonZeroU32;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use moka::sync::Cache;
 use parking_lot::Mutex;
@@ -90,7 +90,7 @@ impl Misses {
     /// Misses that were in flight together can overdraw the budget, and are paid off later.
     fn charge(&self, source: IpAddr) {
         let budget = self.budgets.get_with(source, || Arc::new(Bucket::new(self.per_minute, self.burst)));
-        budget.reserve(Instant::now(), Duration::MAX);
+        budget.take(Instant::now());
     }
 }
 

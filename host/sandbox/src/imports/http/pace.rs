@@ -1,11 +1,13 @@
 //! Keeps to an endpoint's quota, and to the pauses that it asks for.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
 use http::header::RETRY_AFTER;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 
 use super::{Error, Reply};
 use crate::bucket::Bucket;
@@ -16,45 +18,90 @@ const MAX_PAUSE: Duration = Duration::from_secs(60);
 
 pub(super) struct Pace {
     quota: Option<Bucket>,
-    /// The longest that a request waits for its turn.
+    /// The longest that a call's first request waits for its turn.
     patience: Duration,
     paused_until: Mutex<Instant>,
+    /// First requests join the line one at a time, so later ones never wait behind many of them.
+    entrance: Semaphore,
+    line: Semaphore,
+    waiting: AtomicU32,
+}
+
+/// How far a plugin's call has come.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Progress {
+    /// It has had no reply yet.
+    Starting,
+    /// It has, and turning it away now would waste the quota that it has spent.
+    UnderWay,
 }
 
 impl Pace {
     pub(super) fn new(quota: Option<Bucket>, patience: Duration) -> Self {
-        Self { quota, patience, paused_until: Mutex::new(Instant::now()) }
+        let [entrance, line] = [1, 1].map(Semaphore::new);
+        Self { quota, patience, paused_until: Mutex::new(Instant::now()), entrance, line, waiting: 0.into() }
     }
 
-    /// Waits briefly for leave to send one request.
-    pub(super) async fn turn(&self) -> Result<(), Error> {
-        let pause = self.pause_left();
-        let patience = self.patience.checked_sub(pause).ok_or(Error::Throttled)?;
-        let wait = match &self.quota {
-            Some(quota) => pause + quota.reserve(Instant::now() + pause, patience).ok_or(Error::Throttled)?,
-            None => pause,
+    /// Waits briefly for leave to send one request. One that has no hope of that is told at once.
+    pub(super) async fn turn(&self, progress: Progress) -> Result<(), Error> {
+        let place = Place::take(&self.waiting);
+        let (patience, ahead) = match progress {
+            Progress::Starting => (self.patience, place.ahead),
+            Progress::UnderWay => (2 * self.patience, 0),
         };
-        if !wait.is_zero() {
-            tokio::time::sleep(wait).await;
+        if self.wait_behind(ahead) > patience {
+            return Err(Error::Throttled);
         }
-        // Another request may have been told to pause meanwhile.
-        if self.pause_left().is_zero() { Ok(()) } else { Err(Error::Throttled) }
+        let advance = async {
+            // Neither semaphore is ever closed.
+            let _entrance =
+                if progress == Progress::Starting { Some(self.entrance.acquire().await) } else { None };
+            let _head = self.line.acquire().await;
+            while let Some(wait) = Some(self.wait_behind(0)).filter(|wait| !wait.is_zero()) {
+                tokio::time::sleep(wait).await;
+            }
+            self.quota.iter().for_each(|quota| quota.take(Instant::now()));
+        };
+        tokio::time::timeout(patience, advance).await.map_err(|_| Error::Throttled)
     }
 
-    /// Pauses the endpoint if the reply asks for it.
+    /// Pauses the endpoint if the reply asks for it. Requests then resume at the quota's rate, with no burst.
     pub(super) fn heed(&self, reply: &Reply) {
         let asked = || retry_after(reply.headers.get(RETRY_AFTER)?.to_str().ok()?, Timestamp::now());
         let pause = match reply.status {
-            StatusCode::TOO_MANY_REQUESTS => asked().unwrap_or(DEFAULT_PAUSE),
-            StatusCode::SERVICE_UNAVAILABLE => asked().unwrap_or_default(),
-            _ => return,
+            StatusCode::TOO_MANY_REQUESTS => asked().or(Some(DEFAULT_PAUSE)),
+            StatusCode::SERVICE_UNAVAILABLE => asked(),
+            _ => None,
         };
-        let mut paused_until = self.paused_until.lock();
-        *paused_until = (*paused_until).max(Instant::now() + pause);
+        if let Some(end) = pause.map(|pause| Instant::now() + pause) {
+            let mut paused_until = self.paused_until.lock();
+            *paused_until = end.max(*paused_until);
+            self.quota.iter().for_each(|quota| quota.drain_until(end));
+        }
     }
 
-    fn pause_left(&self) -> Duration {
-        self.paused_until.lock().saturating_duration_since(Instant::now())
+    fn wait_behind(&self, others: u32) -> Duration {
+        let now = Instant::now();
+        let pause = self.paused_until.lock().saturating_duration_since(now);
+        self.quota.as_ref().map_or(pause, |quota| quota.wait_behind(others, now).max(pause))
+    }
+}
+
+/// Counts a request as waiting, until it is dropped.
+struct Place<'a> {
+    waiting: &'a AtomicU32,
+    ahead: u32,
+}
+
+impl<'a> Place<'a> {
+    fn take(waiting: &'a AtomicU32) -> Self {
+        Self { waiting, ahead: waiting.fetch_add(1, Ordering::Relaxed) }
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.waiting.fetch_sub(1, Ordering::Relaxed);
     }
 }
 
@@ -73,6 +120,20 @@ fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn a_call_that_is_under_way_overtakes_those_that_are_starting() {
+        let quota = Bucket::new(3000.try_into().unwrap(), 1.try_into().unwrap());
+        let (pace, order) = (Pace::new(Some(quota), Duration::from_secs(600)), Mutex::new(String::new()));
+        let request = async |name, progress| {
+            assert!(pace.turn(progress).await.is_ok());
+            order.lock().push(name);
+        };
+        let busy = pace.line.acquire().await;
+        let starting = ['a', 'b', 'c'].map(|name| request(name, Progress::Starting));
+        tokio::join!(biased; futures::future::join_all(starting), request('z', Progress::UnderWay), async { drop(busy) });
+        assert_eq!((order.lock().as_str(), pace.waiting.load(Ordering::Relaxed)), ("azbc", 0));
+    }
 
     #[test]
     fn reads_retry_after_as_seconds_or_a_date_up_to_a_minute() {
