@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
 use kube::api::ListParams;
+use nodeseal_pki::syntax::{is_dns_label, is_label, is_object_name};
 use nodeseal_sandbox::wit::ResourceType;
 use nodeseal_sandbox::{KubeReader, Unavailable};
 use serde::de::DeserializeOwned;
@@ -104,7 +105,8 @@ impl View {
         let cache = self.caches.find(resource, namespace, Some(name));
         let found = match self.cached(cache, Topic::Named(Key::new(namespace, name))) {
             Some(mut found) => found.pop(),
-            None if !is_path_segment(name) || !namespace.is_none_or(is_label_text) => None,
+            // A name that no object can have finds nothing, as in a cache, and stays out of the URL.
+            None if !is_object_name(name) || !namespace.is_none_or(is_dns_label) => None,
             None => match bounded(self.api(resource, namespace)?.get(name)).await {
                 Ok(object) => Some(trimmed(cache, &object)?),
                 Err(error) if error.is_absent() => None,
@@ -127,10 +129,8 @@ impl View {
         let wanted: Vec<(Path, &str)> = by_label.chain(by_namespace).collect();
         let topic =
             wanted.first().map_or(Topic::All, |(path, value)| Topic::Having(path.clone(), (*value).into()));
-        let spellable = namespace.is_none_or(is_label_text)
-            && labels.iter().all(|(key, value)| {
-                key.split('/').all(is_label_text) && (value.is_empty() || is_label_text(value))
-            });
+        let spellable =
+            namespace.is_none_or(is_dns_label) && labels.iter().all(|(key, value)| is_label(key, value));
 
         let cache = self.caches.find(resource, namespace, None);
         let mut found = match self.cached(cache, topic) {
@@ -227,14 +227,4 @@ fn trimmed(cache: Option<&Cache>, object: &RawObject) -> Result<Arc<str>, Error>
     let Some(cache) = cache else { return Ok(object.json().into()) };
     let kept = cache.fields.trim(object.json());
     Ok(kept.map_err(|source| Error::Malformed { object: "an object".into(), source })?.into())
-}
-
-// Names come from plugins and end up in a URL. One that no object can have finds nothing, as in a cache.
-fn is_path_segment(name: &str) -> bool {
-    !matches!(name, "" | "." | "..") && !name.contains(['/', '%'])
-}
-
-fn is_label_text(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }

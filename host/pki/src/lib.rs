@@ -16,6 +16,7 @@ mod profile;
 mod request;
 mod service;
 mod subject;
+pub mod syntax;
 #[cfg(test)]
 mod tests;
 

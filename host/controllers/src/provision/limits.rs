@@ -5,6 +5,7 @@ use std::fmt;
 
 use nodeseal_cluster::{Key, Kind, Permission};
 use nodeseal_decision::{Refusal, RefusalKind};
+use nodeseal_pki::syntax::is_dns_label;
 use nodeseal_sandbox::wit::ObjectName;
 use nodeseal_sandbox::wit::provisioner::{BindingSubject, Role, RoleBinding};
 use schemars::JsonSchema;
@@ -64,7 +65,7 @@ impl Limits {
         if self.subjects.is_empty() {
             return Vec::new();
         }
-        let confined = |permission: Permission| match self.namespaces.iter().all(|name| is_label(name)) {
+        let confined = |permission: Permission| match self.namespaces.iter().all(|name| is_dns_label(name)) {
             true => self.namespaces.iter().map(|name| permission.clone().within(name)).collect(),
             false => vec![permission],
         };
@@ -89,7 +90,7 @@ impl Limits {
 
     fn check(&self, binding: &RoleBinding) -> Result<(), Refusal> {
         let ObjectName { namespace, name } = &binding.name;
-        if !is_label(namespace) || !is_plain(name) {
+        if !is_dns_label(namespace) || !is_plain(name) {
             return Err(refuse(
                 "BadBinding",
                 format_args!("{name:?} in {namespace:?} is no name for a binding"),
@@ -140,7 +141,7 @@ impl TryFrom<String> for BindableRole {
         let (role, namespace) = match text.split('/').collect::<Vec<_>>()[..] {
             ["ClusterRole", name] if is_plain(name) => (Role::ClusterRole(name.into()), None),
             ["Role", name] if is_plain(name) => (Role::Role(name.into()), None),
-            ["Role", namespace, name] if is_label(namespace) && is_plain(name) => {
+            ["Role", namespace, name] if is_dns_label(namespace) && is_plain(name) => {
                 (Role::Role(name.into()), Some(namespace.into()))
             }
             _ => {
@@ -205,19 +206,13 @@ fn is_well_formed(subject: &BindingSubject) -> bool {
             !name.is_empty() && !name.contains(char::is_control)
         }
         BindingSubject::ServiceAccount(ObjectName { namespace, name }) => {
-            is_label(namespace) && is_plain(name)
+            is_dns_label(namespace) && is_plain(name)
         }
     }
 }
 
 fn fits(patterns: &[String], text: &str) -> bool {
     patterns.iter().any(|pattern| WildMatch::new(pattern).matches(text))
-}
-
-fn is_label(text: &str) -> bool {
-    text.len() <= 63
-        && is_plain(text)
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
 /// RBAC allows more, but these names end up in URLs and logs.

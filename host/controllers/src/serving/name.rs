@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use nodeseal_cluster::{Key, Owner};
+use nodeseal_pki::syntax::is_dns_label;
 use nodeseal_pki::{DnsName, NameError};
 
 /// A namespace and a Service in it. Neither has a dot or a colon, so no two Services share a derived name.
@@ -17,8 +18,7 @@ pub(super) const CA_SECRET_PREFIX: &str = "serving-ca.";
 
 impl ServiceName {
     pub(super) fn new(namespace: &str, name: &str) -> Option<Self> {
-        let is_label = |text: &str| is_object_name(text) && text.len() <= 63 && !text.contains('.');
-        (is_label(namespace) && is_label(name))
+        (is_dns_label(namespace) && is_dns_label(name))
             .then(|| Self { namespace: namespace.into(), name: name.into() })
     }
 
@@ -79,13 +79,4 @@ impl fmt::Display for ServiceName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
-}
-
-/// Whether a Secret or a Deployment can have this name.
-pub(super) fn is_object_name(name: &str) -> bool {
-    let is_label = |label: &str| {
-        let is_inner = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
-        !label.is_empty() && label.bytes().all(is_inner) && label.trim_matches('-') == label
-    };
-    name.len() <= 253 && name.split('.').all(is_label)
 }

@@ -5,10 +5,11 @@ use std::ops::Deref;
 
 use nodeseal_cluster::Owner;
 use nodeseal_pki::DnsName;
+use nodeseal_pki::syntax::is_dns_subdomain;
 use nodeseal_sandbox::wit::serving::{ServingCertificate, ServingPower};
 
 use super::config::power_name;
-use super::name::{CA_SECRET_PREFIX, ServiceName, is_object_name};
+use super::name::{CA_SECRET_PREFIX, ServiceName};
 use super::{Error, Terms, leaf};
 
 /// A certificate within the limits: for one Service in the asking object's namespace, and its names only.
@@ -56,7 +57,7 @@ impl Bounds<'_> {
             return Err("that is the API server".into());
         }
         let of_workload = wanted.workload.iter().map(|it| &it.deployment);
-        if let Some(name) = of_workload.chain([&wanted.secret]).find(|name| !is_object_name(name)) {
+        if let Some(name) = of_workload.chain([&wanted.secret]).find(|name| !is_dns_subdomain(name)) {
             return Err(format!(
                 "no object can have the name {:?}",
                 name.chars().take(253).collect::<String>()

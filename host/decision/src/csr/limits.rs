@@ -123,6 +123,9 @@ async fn node_names(
     corridor: &Corridor,
     view: &View,
 ) -> Result<Option<Denial>, Refusal> {
+    if filed.draft.names.is_empty() {
+        return Ok(None);
+    }
     let guard = corridor.reserved.guard(view).await?;
     for name in &filed.draft.names {
         let checked = match guard.check(name, None) {

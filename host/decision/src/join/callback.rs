@@ -103,6 +103,9 @@ impl Proven {
 }
 
 impl CallbackRule {
+    /// The port on which nodeup listens.
+    pub const NODEUP_PORT: u16 = 3987;
+
     /// Whether there is a callback, given whether a built-in verifier checked a signed token.
     pub fn is_required(&self, signed: bool) -> bool {
         self.required.unwrap_or(!signed)
@@ -127,7 +130,7 @@ impl Default for CallbackRule {
     fn default() -> Self {
         let private = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "fc00::/7"];
         let networks = private.iter().map(|range| range.parse().expect("a valid range")).collect();
-        Self { required: None, networks, port: 3987, accept_constant_answer: false }
+        Self { required: None, networks, port: Self::NODEUP_PORT, accept_constant_answer: false }
     }
 }
 

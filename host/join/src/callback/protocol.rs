@@ -1,9 +1,10 @@
 //! The gRPC service `kops.bootstrap.v1.CallbackService`, and the names in its certificates.
 
 use aws_lc_rs::digest::{Context, Digest, SHA256};
+use nodeseal_decision::CallbackRule;
 
 /// The port on which nodeup listens.
-pub const PORT: u16 = 3987;
+pub const PORT: u16 = CallbackRule::NODEUP_PORT;
 
 pub(super) const METHOD: &str = "/kops.bootstrap.v1.CallbackService/Challenge";
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use schemars::JsonSchema;
+use nodeseal_pki::syntax::{is_dns_label, is_dns_subdomain, is_label, is_object_name};
 use serde::Deserialize;
 use tokio::time::timeout_at;
 
@@ -68,13 +69,13 @@ impl KubeConfig {
 /// The names end up in URLs and RBAC rules, where `*` or `pods/exec` would mean much more.
 pub(crate) fn check_grantable(grant: &KubeGrant) -> Result<(), LoadError> {
     let ResourceType { api_version, plural, .. } = &grant.resource;
-    let problem = if !api_version.splitn(2, '/').all(is_dns_name) {
+    let problem = if !api_version.splitn(2, '/').all(is_dns_subdomain) {
         format!("{api_version:?} is not an API version such as v1 or apps/v1")
-    } else if !is_dns_name(plural) || plural.contains('.') {
+    } else if !is_dns_label(plural) {
         format!("{plural:?} is not a lower-case plural such as nodes")
     } else if plural == "secrets" && !api_version.contains('/') {
         "Secrets are never granted to a plugin".to_owned()
-    } else if let Some(namespace) = grant.namespace.as_ref().filter(|namespace| !is_dns_name(namespace)) {
+    } else if let Some(namespace) = grant.namespace.as_ref().filter(|namespace| !is_dns_label(namespace)) {
         format!("{namespace:?} is not a namespace; leave it out to grant all of them")
     } else {
         return Ok(());
@@ -96,7 +97,7 @@ impl Host for Gate {
         let (namespace, deadline) = (namespace.as_deref(), self.import_deadline);
         let bytes = name.len() + namespace.map_or(0, str::len);
         let ((), reach) = self.admit(bytes, |granted| check(granted, &resource, namespace))?;
-        if !namespace.is_none_or(is_dns_name) || !is_object_name(&name) {
+        if !namespace.is_none_or(is_dns_label) || !is_object_name(&name) {
             return Ok(Ok(None));
         }
         let read = timeout_at(deadline, reach.call.kube.get(&resource, namespace, &name)).await;
@@ -115,7 +116,7 @@ impl Host for Gate {
         let (namespace, deadline) = (namespace.as_deref(), self.import_deadline);
         let bytes = size_of_pairs(&labels) + namespace.map_or(0, str::len);
         let ((), reach) = self.admit(bytes, |granted| check(granted, &resource, namespace))?;
-        if !namespace.is_none_or(is_dns_name) || !labels.iter().all(is_label) {
+        if !namespace.is_none_or(is_dns_label) || !labels.iter().all(|(key, value)| is_label(key, value)) {
             return Ok(Ok(Vec::new()));
         }
         let read = timeout_at(deadline, reach.call.kube.list(&resource, namespace, &labels)).await;
@@ -158,23 +159,4 @@ fn place(resource: &ResourceType, namespace: Option<&str>) -> String {
 
 fn too_slow() -> Unavailable {
     Unavailable("no answer within limits.wallTime".into())
-}
-
-fn is_dns_name(name: &str) -> bool {
-    name.len() <= 253
-        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.'))
-}
-
-/// Wider than a DNS name, since RBAC objects have names like `system:node`.
-fn is_object_name(name: &str) -> bool {
-    !matches!(name, "" | "." | "..") && is_made_of(name, b"-._:@+=~", 253)
-}
-
-fn is_label((key, value): &(String, String)) -> bool {
-    !key.is_empty() && is_made_of(key, b"-._/", 317) && is_made_of(value, b"-._", 63)
-}
-
-fn is_made_of(text: &str, punctuation: &[u8], most: usize) -> bool {
-    text.len() <= most && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || punctuation.contains(&byte))
 }
