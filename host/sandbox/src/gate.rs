@@ -31,6 +31,7 @@ pub(crate) struct Reach {
     pub(crate) call: Call,
     /// The unauthenticated caller on whose word the plugin acts, if any.
     pub(crate) peer: Option<Arc<http::Stranger>>,
+    pub(crate) progress: http::Progress,
 }
 
 /// What lies behind the gate: the network, or a test case's canned replies.
@@ -94,6 +95,11 @@ impl Gate {
         let reach = self.charge(bytes)?;
         let reach = reach.ok_or_else(|| Failure::not_granted("anything but log and clock while it loads"))?;
         Ok((check(&reach.granted)?, reach))
+    }
+
+    /// Remembers that an endpoint has answered.
+    pub(crate) fn advance(&mut self) {
+        self.reach.iter_mut().for_each(|reach| reach.progress = http::Progress::UnderWay);
     }
 
     /// Remembers that an import failed for now.

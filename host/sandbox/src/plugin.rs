@@ -108,7 +108,13 @@ impl Plugin {
     }
 
     pub(crate) fn reach(&self, call: Call, peer: Option<Arc<Stranger>>) -> Reach {
-        Reach { granted: self.0.granted.clone(), outside: self.0.outside.clone(), call, peer }
+        Reach {
+            granted: self.0.granted.clone(),
+            outside: self.0.outside.clone(),
+            call,
+            peer,
+            progress: Default::default(),
+        }
     }
 
     /// Runs one of a role's functions. `invoke` hands the store back with the answer.

@@ -35,7 +35,7 @@ impl Network {
 #[async_trait]
 impl Outside for Network {
     async fn send(&self, request: http::Permitted, reach: &Reach) -> Result<http::Reply, http::Error> {
-        self.endpoints[&request.endpoint].send(request, reach.call.fresh, reach.peer.as_deref()).await
+        self.endpoints[&request.endpoint].send(request, reach).await
     }
 
     async fn resolve(&self, name: &str) -> Result<Vec<IpAddr>, dns::Error> {

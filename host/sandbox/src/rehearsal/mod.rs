@@ -70,7 +70,13 @@ impl Rehearsal {
             Granted::new(description.grants.clone()).map_err(|error| SceneError(error.to_string()))?;
         let canned = Arc::new(Canned::new(now, http, dns));
         let call = Call { request_id: "case".into(), kube, fresh: false };
-        let reach = Reach { granted: Arc::new(granted), outside: canned.clone(), call, peer: None };
+        let reach = Reach {
+            granted: Arc::new(granted),
+            outside: canned.clone(),
+            call,
+            peer: None,
+            progress: Default::default(),
+        };
         let runner = Runner::new(self.0.clone(), &description.name, Limits::default());
         let played = runner.run((function != "declare").then_some(reach), |mut store, instance| async move {
             let (export, arguments) = match bind(&mut store, instance, function, description, &arguments) {

@@ -9,10 +9,11 @@ use moka::future::Cache;
 use nodeseal_credentials::client::Trust;
 use nodeseal_credentials::{Credential, Service};
 
-use super::misses::{Misses, Stranger};
-use super::pace::Pace;
+use super::misses::Misses;
+use super::pace::{Pace, Progress};
 use super::{Error, Permitted, Reply, usable};
 use crate::bucket::Bucket;
+use crate::gate::Reach;
 use crate::wit::{EndpointGrant, Quota};
 use crate::{LoadError, PluginSpec, text};
 
@@ -73,35 +74,33 @@ impl Endpoint {
         parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
 
-    pub(crate) async fn send(
-        &self,
-        request: Permitted,
-        fresh: bool,
-        peer: Option<&Stranger>,
-    ) -> Result<Reply, Error> {
+    pub(crate) async fn send(&self, request: Permitted, reach: &Reach) -> Result<Reply, Error> {
         if request.method != Method::GET {
-            return self.fetch(&request, peer).await;
+            return self.fetch(&request, reach).await;
         }
         let request = Arc::new(request);
-        if fresh {
+        if reach.call.fresh {
             self.replies.invalidate(&request).await;
         }
         // Callers with an equal request share one fetch. If its caller leaves, the next takes over.
-        let fetch = Box::pin(self.fetch(&request, peer));
+        let fetch = Box::pin(self.fetch(&request, reach));
         self.replies.try_get_with(request.clone(), fetch).await.map_err(Arc::unwrap_or_clone)
     }
 
-    async fn fetch(&self, request: &Permitted, peer: Option<&Stranger>) -> Result<Reply, Error> {
-        let attempt = self.misses.attempt(peer)?;
-        let reply = self.exchange(request).await;
+    async fn fetch(&self, request: &Permitted, reach: &Reach) -> Result<Reply, Error> {
+        let attempt = self.misses.attempt(reach.peer.as_deref())?;
+        let mut reply = self.exchange(request, reach.progress).await;
+        if reach.progress == Progress::UnderWay && matches!(reply, Err(Error::Throttled)) {
+            reply = self.exchange(request, reach.progress).await;
+        }
         if !reply.as_ref().is_ok_and(|reply| reply.status.is_client_error()) {
             attempt.forgive();
         }
         reply
     }
 
-    async fn exchange(&self, request: &Permitted) -> Result<Reply, Error> {
-        self.pace.turn().await?;
+    async fn exchange(&self, request: &Permitted, progress: Progress) -> Result<Reply, Error> {
+        self.pace.turn(progress).await?;
         let Permitted { method, target, headers, body, .. } = request;
         let headers = headers.iter().cloned().collect();
         let sent =

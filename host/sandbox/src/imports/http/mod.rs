@@ -14,6 +14,7 @@ pub(crate) use endpoint::Endpoint;
 pub(crate) use grant::{Grant, Permitted};
 pub use misses::{Stranger, source_of};
 pub(crate) use nodeseal_credentials::client::Reply;
+pub(crate) use pace::Progress;
 use tokio::time::timeout_at;
 
 use super::size_of_pairs;
@@ -35,7 +36,7 @@ impl Host for Gate {
             .unwrap_or_else(|_| Err(Error::Unavailable("no answer within limits.wallTime".into())))
             .map(|reply| reach.granted.endpoints[&name].response(&reply));
         match &response {
-            Ok(_) => {}
+            Ok(_) => self.advance(),
             Err(Error::Throttled) => self.note(Failure::Throttled(name)),
             Err(Error::Unavailable(cause)) => {
                 self.note(Failure::Unavailable(format!("endpoint `{name}`: {cause}")))

@@ -28,9 +28,10 @@ pub(super) struct Pace {
 }
 
 /// How far a plugin's call has come.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Progress {
     /// It has had no reply yet.
+    #[default]
     Starting,
     /// It has, and turning it away now would waste the quota that it has spent.
     UnderWay,
