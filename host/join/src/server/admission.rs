@@ -7,9 +7,11 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::net::IpAddr;
+use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use nodeseal_sandbox::source_of;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -18,6 +20,7 @@ pub(super) struct Admission {
     connections: Stage<IpAddr>,
     tokens: Stage<(IpAddr, u64)>,
     work: Stage<IpAddr>,
+    apologies: DefaultDirectRateLimiter,
     /// Tokens are keyed by their hash, which a caller must not be able to predict.
     hasher: RandomState,
 }
@@ -26,6 +29,8 @@ pub(super) struct Admission {
 const MAX_SOCKETS: usize = 16_384;
 /// Each holds a connection while it waits, which others at its address may need.
 const MAX_PER_TOKEN: usize = 32;
+const APOLOGIES: Quota =
+    Quota::per_second(NonZeroU32::new(25).unwrap()).allow_burst(NonZeroU32::new(512).unwrap());
 
 impl Admission {
     pub(super) fn new() -> Self {
@@ -33,6 +38,7 @@ impl Admission {
             connections: Stage::new(1024, 256),
             tokens: Stage::new(Semaphore::MAX_PERMITS, 1),
             work: Stage::new(96, 64),
+            apologies: RateLimiter::direct(APOLOGIES),
             hasher: RandomState::new(),
         }
     }
@@ -42,6 +48,12 @@ impl Admission {
         let place = self.connections.line_up(source_of(peer));
         let of_all = self.connections.0.places.load(Ordering::Relaxed);
         (of_all + Arc::strong_count(&place.line) <= MAX_SOCKETS).then_some(place)
+    }
+
+    /// Whether a caller whose turn did not come gets a 503. That takes a handshake, and under lasting overload
+    /// those would crowd out the joins; the rest are disconnected, which a node takes the same way.
+    pub(super) fn may_apologise(&self) -> bool {
+        self.apologies.check().is_ok()
     }
 
     /// A place behind the source's other requests with this token, unless that line is full.

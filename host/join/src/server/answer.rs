@@ -18,7 +18,7 @@ use super::request::Received;
 use crate::wire::BootstrapResponse;
 
 /// A join that has not had its turn by then is sent away, since it might not finish in time.
-const QUEUE_DEADLINE: Duration = Duration::from_secs(8);
+const QUEUE_DEADLINE: Duration = Duration::from_secs(10);
 /// Inside nodeup's 15 s. A time-out there sends some releases into a back-off without a cap.
 const DEADLINE: Duration = Duration::from_secs(13);
 /// nodeup may ask again the moment that it is refused, so a refusal takes up to twice this long.
@@ -96,7 +96,8 @@ impl Server {
             return Err(Retry.because("NotReady", "the caches are still filling"));
         }
         let mut turn = self.admission.work(arrival.peer);
-        if arrival.at.elapsed() > QUEUE_DEADLINE
+        if arrival.is_surplus
+            || arrival.at.elapsed() > QUEUE_DEADLINE
             || timeout_at(arrival.at + QUEUE_DEADLINE, turn.reach()).await.is_err()
         {
             return Err(Retry.because("Overloaded", "too many joins are waiting"));

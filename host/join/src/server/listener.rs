@@ -22,6 +22,8 @@ use super::request::{MAX_TOKEN_BYTES, PATIENCE};
 
 /// nodeup gives up after this long.
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(15);
+/// Whoever has a handshake by then can nearly always be served in time, so little work is wasted.
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(6);
 
 /// The socket and its waiting lines. A reload hands them from one server to the next, so that no caller
 /// is turned away and none gets a second share.
@@ -48,6 +50,8 @@ impl Port {
 pub(super) struct Arrival {
     pub(super) peer: IpAddr,
     pub(super) at: Instant,
+    /// Its turn did not come, and it is only to be told so.
+    pub(super) is_surplus: bool,
 }
 
 pub(super) async fn serve(server: Arc<Server>, port: Arc<Port>, shutdown: &CancellationToken) {
@@ -55,7 +59,8 @@ pub(super) async fn serve(server: Arc<Server>, port: Arc<Port>, shutdown: &Cance
     while let Some(accepted) = shutdown.run_until_cancelled(port.listener.accept()).await {
         match accepted {
             Ok((stream, address)) => {
-                let arrival = Arrival { peer: address.ip().to_canonical(), at: Instant::now() };
+                let arrival =
+                    Arrival { peer: address.ip().to_canonical(), at: Instant::now(), is_surplus: false };
                 if let Some(place) = server.admission.socket(arrival.peer) {
                     let conversation = converse(server.clone(), stream, arrival, place);
                     connections.spawn(timeout_at(arrival.at + CONNECTION_LIFETIME, conversation));
@@ -85,7 +90,10 @@ async fn converse(
         place = server.admission.socket(arrival.peer)?;
     }
     timeout(PATIENCE, stream.readable()).await.ok()?.ok()?;
-    place.reach().await;
+    arrival.is_surplus = timeout_at(arrival.at + HANDSHAKE_DEADLINE, place.reach()).await.is_err();
+    if arrival.is_surplus && !server.admission.may_apologise() {
+        return None;
+    }
     // Boxed, so that a socket that is still waiting holds no room for any of it.
     let mut stream = Box::pin(exchange(server, stream, arrival)).await?;
     // Closing with unread input resets the connection, which could destroy a refusal on its way.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use schemars::JsonSchema;
 use nodeseal_pki::syntax::{is_dns_label, is_dns_subdomain, is_label, is_object_name};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::timeout_at;
 
