@@ -5,6 +5,7 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
+use futures::FutureExt;
 use nodeseal_tests::azure::Azure;
 use nodeseal_tests::{Ca, Cluster, Host, KeyKind, Scratch, paths};
 use serde_json::{Value, json};
@@ -43,7 +44,7 @@ pub(crate) async fn run(Args { seconds }: Args) -> anyhow::Result<()> {
 
     tokio::time::sleep(Duration::from_secs(3)).await;
     let earlier = dir.read("requests").len();
-    let nothing = async { Ok(tokio::time::sleep(Duration::from_secs(seconds)).await) };
+    let nothing = tokio::time::sleep(Duration::from_secs(seconds)).map(Ok);
     let ((), _, costs) = usage::watch(&[host.process().pid()], nothing).await?;
     let requests = count(&dir.read("requests")[earlier..])?;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use nodeseal_tests::azure::Vm;
 use nodeseal_tests::{KeyKind, loopback};
 use tokio::task::JoinSet;
@@ -57,8 +58,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let sample = async {
         tokio::time::sleep(SETTLING).await;
         served.store(0, Ordering::Relaxed);
-        let count =
-            async { Ok(tokio::time::sleep(MEASURING).await).map(|()| served.load(Ordering::Relaxed)) };
+        let count = tokio::time::sleep(MEASURING).map(|()| Ok(served.load(Ordering::Relaxed)));
         usage::watch(&pids, count).await
     };
     let (count, time, mut costs) = tokio::select! {
