@@ -90,13 +90,11 @@ impl Verifier {
         call: Call,
     ) -> Result<wit::Verification, Failure> {
         let reach = self.0.reach(call.clone(), Some(caller.clone()));
-        let answer = invoke!(self, "verify", Some(reach), call_verify(claim)).await;
-        match &answer {
-            Ok(wit::Verification::Attested(machine)) => self.record_instead(machine, claim, call),
-            Err(Failure::Throttled(_) | Failure::Unavailable(_)) => caller.acquit(),
-            _ => {}
+        let answer = invoke!(self, "verify", Some(reach), call_verify(claim)).await?;
+        if let wit::Verification::Attested(machine) = &answer {
+            self.record_instead(machine, claim, call);
         }
-        answer
+        Ok(answer)
     }
 
     /// Asks what is true of a machine now.

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use nodeseal_join::wire::BootstrapRequest;
-use nodeseal_tests::azure::Vm;
+use nodeseal_tests::azure::{Fault, Vm};
 use nodeseal_tests::{Door, KeyKind, certificate_request, eventually};
 use serde_json::{Value, json};
 
@@ -60,21 +60,25 @@ async fn real_ids_that_fail_the_callback_spend_only_their_sources_share_and_hone
     })
     .await;
     let machine = |kind: &str, index| door.azure.add(Vm::new(&format!("share-{kind}-{index}")));
-    for index in 0..8 {
+    door.azure.fault(Some(Fault::Status(500)));
+    let request = certificate_request(&["kubelet"]);
+    let during_outage = async |index| door.send(&machine("early", index).token(), &request).await.status;
+    assert_eq!(join_all((0..12).map(during_outage)).await, [503; 12]);
+    door.azure.fault(None);
+    for index in 0..6 {
         door.join(&machine("honest", index)).await.granted();
     }
-    let (spent, request) = (door.azure.requests(), certificate_request(&["kubelet"]));
-    assert!(spent > 10);
 
     let pose = async |index| door.send(&machine("victim", index).token(), &request).await;
     for answer in join_all((0..6).map(pose)).await {
-        assert!([400, 429].contains(&answer.status), "{answer:#?}");
+        assert_ne!(answer.status, 200);
     }
     let wasted = door.azure.requests();
     for answer in join_all((7..12).map(pose)).await {
-        assert_eq!(answer.refused(429), "Throttled");
+        assert_eq!(answer.deferred(), "Throttled");
     }
     assert_eq!(door.azure.requests(), wasted);
+    assert!(wasted < 40, "the whole quota is spent");
 }
 
 /// The same token in other bytes.

@@ -35,6 +35,10 @@ impl Host for Gate {
         let response = sent
             .unwrap_or_else(|_| Err(Error::Unavailable("no answer within limits.wallTime".into())))
             .map(|reply| reach.granted.endpoints[&name].response(&reply));
+        if let (Err(_), Some(caller)) = (&response, &reach.peer) {
+            // An outage or a throttle will end this join, whoever the caller is.
+            caller.acquit();
+        }
         match &response {
             Ok(_) => self.advance(),
             Err(Error::Throttled) => self.note(Failure::Throttled(name)),
