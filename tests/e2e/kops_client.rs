@@ -8,7 +8,7 @@ use nodeseal_tests::azure::{Azure, Vm};
 use nodeseal_tests::{CLUSTER_NAME, Cluster, Host, Identity, KeyKind, nodeseal, paths, run};
 use serde_json::{Value, json};
 
-const NODEUP_CONFIG: &str = "ClusterName: demo.example\r\n# <escaped> & \"quoted\" é\n";
+pub(crate) const NODEUP_CONFIG: &str = "ClusterName: demo.example\r\n# <escaped> & \"quoted\" é\n";
 
 #[tokio::test]
 async fn joins_through_the_azure_verifier_and_the_callback() {
@@ -75,7 +75,7 @@ async fn host(cluster: &Cluster, verifier: Value) -> Host {
     host
 }
 
-fn client(host: &Host, flags: &[&str]) -> Command {
+pub(crate) fn client(host: &Host, flags: &[&str]) -> Command {
     let mut command = Command::new(&*PROGRAM);
     command.current_dir(host.dir.path()).args(["--ca", "ca.crt", "--cluster", CLUSTER_NAME]).args(flags);
     command.args(["--keypair-id", "7726184181292693124989066281"]);
@@ -83,7 +83,7 @@ fn client(host: &Host, flags: &[&str]) -> Command {
     command
 }
 
-async fn assert_joined(cluster: &Cluster, node: &str, output: &str) {
+pub(crate) async fn assert_joined(cluster: &Cluster, node: &str, output: &str) {
     let joined: Value = serde_json::from_str(output).expect("the client prints JSON");
     assert_eq!(
         joined["nodeConfig"],

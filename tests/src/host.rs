@@ -39,6 +39,8 @@ pub struct Host {
     pub config: Value,
     /// More environment variables for `serve`.
     pub env: Vec<(String, String)>,
+    /// More flags for every command that reads the configuration.
+    pub flags: Vec<String>,
     /// Where relative paths in the configuration start. Holds the cluster's `ca.crt` and `ca.key`.
     pub dir: Scratch,
     address: Ipv4Addr,
@@ -62,7 +64,8 @@ impl Host {
         let (dir, address) = (Scratch::new("host"), loopback::address());
         dir.write("ca.crt", &cluster.ca.cert);
         dir.write("ca.key", &cluster.ca.key);
-        let mut host = Self { process: None, config: Value::Null, env: Vec::new(), dir, address };
+        let mut host =
+            Self { process: None, config: Value::Null, env: Vec::new(), flags: Vec::new(), dir, address };
         host.config = json!({
             "cluster": CLUSTER_NAME,
             "kubernetes": {"kubeconfig": "host.conf", "namespace": format!("nodeseal-{}", host.tag())},
@@ -109,7 +112,7 @@ impl Host {
     pub fn command(&self, args: &[&str]) -> Command {
         self.dir.write("nodeseal.yaml", serde_saphyr::to_string(&self.config).expect("JSON is YAML"));
         let mut command = nodeseal(args);
-        command.current_dir(self.dir.path()).args(["--config", "nodeseal.yaml"]);
+        command.current_dir(self.dir.path()).args(["--config", "nodeseal.yaml"]).args(&self.flags);
         command
     }
 

@@ -20,7 +20,9 @@ pub(crate) async fn run(args: &config::Args) -> anyhow::Result<String> {
     for door in &doors {
         lines.extend(door.check(&file, &authorities).map_err(|mistake| file.explain(mistake))?);
     }
-    lines.push(format!("{} is valid", args.config.display()));
+    let assumed = file.assumed().iter();
+    lines.extend(assumed.map(|key| format!("{key} is a stand-in; `serve` or --metadata-url asks for it")));
+    lines.push(format!("{args} is valid"));
     Ok(lines.join("\n"))
 }
 

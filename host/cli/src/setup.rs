@@ -20,7 +20,7 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(crate) async fn load(args: &config::Args, metrics: &mut Registry) -> anyhow::Result<Self> {
-        let file = ConfigFile::read(&args.config)?;
+        let file = ConfigFile::open(args, None).await?;
         let runtime = runtime(&file, metrics)?;
         Self::new(file, &runtime).await
     }

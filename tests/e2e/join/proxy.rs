@@ -75,9 +75,7 @@ async fn relay(door: &Door<'_>, from: Ipv4Addr, header: Vec<u8>) -> SocketAddr {
 }
 
 fn client(door: &Door<'_>, balancer: SocketAddr) -> reqwest::Client {
-    let ca = reqwest::Certificate::from_pem(door.cluster.ca.cert.as_bytes()).unwrap();
-    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([ca]);
-    builder.resolve(&server_name(), balancer).build().unwrap()
+    door.cluster.ca.http_client().resolve(&server_name(), balancer).build().unwrap()
 }
 
 fn url(balancer: SocketAddr, path: &str) -> String {

@@ -1,3 +1,6 @@
 //! Taking over from kops-controller.
 
+mod config;
+mod controller;
 mod cutover;
+mod releases;

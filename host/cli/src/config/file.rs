@@ -1,29 +1,32 @@
-//! Reading the file, and pointing at mistakes in it.
+//! Reading the configuration and the files that it names.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::anyhow;
 use nodeseal_pki::{Certificate, PrivateKey};
 
-use super::outline::Outline;
-use super::{Config, Inputs, Pulls};
-use crate::yaml;
+use super::document::{self, Document, Misfit};
+use super::kops::{Asking, Layer};
+use super::{Args, Config, Inputs, Pulls};
+
+const SOURCE: &str = "`nodeseal init` writes one to start from";
 
 /// A configuration, and where it came from.
 pub(crate) struct ConfigFile {
     pub(crate) config: Config,
-    path: PathBuf,
-    outline: Outline,
+    own: Option<Document>,
+    kops: Option<Layer>,
     /// Only `serve` has them.
     inputs: Option<Inputs>,
 }
 
 /// Something wrong at a key, such as `verifiers[0].settings`.
 pub(crate) struct Mistake {
-    key: String,
-    message: String,
+    pub(super) key: String,
+    pub(super) message: String,
 }
 
 /// Pins an error to a key.
@@ -33,32 +36,47 @@ pub(crate) trait At<T> {
 
 impl ConfigFile {
     pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
-        let text =
-            std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(
-            !text.trim().is_empty(),
-            "{} is empty; `nodeseal init` writes one to start from",
-            path.display()
-        );
-        let outline: Outline = yaml::parse(&text).unwrap_or_default();
-        let config = yaml::parse(&text).map_err(|error| {
-            let message = error.without_snippet().to_string();
-            // The line goes first here, where editors and terminals look for it.
-            let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
-            let key = error.location().and_then(|at| outline.key_at(at));
-            if message.starts_with("missing field") {
-                // That is noticed at the last key of the mapping, which is not at fault.
-                let mapping = key.and_then(|key| outline.mapping_of(key));
-                return complaint(path, mapping.and_then(|key| outline.line_of(key)), mapping, message);
-            }
-            complaint(path, error.location().map(|at| at.line()), key, message)
-        })?;
-        Ok(Self { config, path: path.to_owned(), outline, inputs: None })
+        let (own, config) = Document::read(path, SOURCE)?;
+        Ok(Self { config, own: Some(own), kops: None, inputs: None })
     }
 
-    /// Marks it as the configuration of a running host, which notes the files to watch in `inputs`.
-    pub(crate) fn served(self, inputs: Inputs) -> Self {
-        Self { inputs: Some(inputs), ..self }
+    /// Reads what the flags name. A running host gives `inputs`, where the files to watch are noted.
+    pub(crate) async fn open(args: &Args, inputs: Option<Inputs>) -> anyhow::Result<Self> {
+        inputs.as_ref().inspect(|inputs| args.files().for_each(|path| inputs.note(path)));
+        let Some(kops) = &args.kops_config else {
+            return Ok(Self { inputs, ..Self::read(args.config.as_ref().expect("clap demands one"))? });
+        };
+        let own = args.config.as_ref().map(|path| Document::read::<Option<_>>(path, SOURCE));
+        let (own, merged) = own.transpose()?.unzip();
+        let mut merged = merged.flatten().unwrap_or_default();
+        let usual = if inputs.is_some() { Asking::Usually } else { Asking::Never };
+        let asking = args.metadata_url.as_ref().map_or(usual, Asking::At);
+        let kops = Some(Layer::beneath(&mut merged, kops, asking).await?);
+        // Through text, so that the merged whole is read exactly as a file would be.
+        match document::parse(&serde_json::to_string_pretty(&merged)?) {
+            Ok(config) => Ok(Self { config, own, kops, inputs }),
+            Err(Misfit { key, message, .. }) => {
+                Err(explain(own.as_ref(), kops.as_ref(), &Mistake::new(key.unwrap_or_default(), message)))
+            }
+        }
+    }
+
+    /// The keys that hold a stand-in, because the metadata service was not asked.
+    pub(crate) fn assumed(&self) -> &[String] {
+        self.kops.as_ref().map_or(&[], |kops| &kops.assumed)
+    }
+
+    /// Each authority's `keypairID`, or else its entry in kOps's key folder.
+    pub(crate) fn keypair_ids(&self) -> Result<BTreeMap<String, String>, Mistake> {
+        let ids = self.config.authorities.iter().filter_map(|(name, authority)| {
+            let id = authority.keypair_id.clone().map(Ok).or_else(|| {
+                let kops = self.kops.as_ref()?;
+                self.input(&kops.keypair_ids);
+                kops.keypair_id(name)
+            })?;
+            Some(id.map(|id| (name.clone(), id)).at(format!("authorities.{name}.keypairID")))
+        });
+        ids.collect()
     }
 
     pub(crate) fn is_served(&self) -> bool {
@@ -79,7 +97,7 @@ impl ConfigFile {
 
     /// The folder that the file's paths start from.
     pub(crate) fn folder(&self) -> &Path {
-        self.path.parent().unwrap_or(Path::new(""))
+        self.own.as_ref().and_then(|own| own.path.parent()).unwrap_or(Path::new(""))
     }
 
     /// Reads the `cert` and `key` beneath a key.
@@ -99,9 +117,8 @@ impl ConfigFile {
     }
 
     /// The mistake, with the file and the line.
-    pub(crate) fn explain(&self, Mistake { key, message }: Mistake) -> anyhow::Error {
-        let line = self.outline.line_quoted(&key, &message).or_else(|| self.outline.line_of(&key));
-        complaint(&self.path, line, Some(&key), &message)
+    pub(crate) fn explain(&self, mistake: Mistake) -> anyhow::Error {
+        explain(self.own.as_ref(), self.kops.as_ref(), &mistake)
     }
 }
 
@@ -125,8 +142,7 @@ pub(crate) fn parse_file<T, E: Display>(
     parse(&bytes).map_err(|error| format!("{}: {error}", path.display()))
 }
 
-fn complaint(path: &Path, line: Option<u64>, key: Option<&str>, message: &str) -> anyhow::Error {
-    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-    let key = key.map(|key| format!("{}: ", key.escape_debug())).unwrap_or_default();
-    anyhow!("{}{line}: {key}{message}", path.display())
+fn explain(own: Option<&Document>, kops: Option<&Layer>, mistake: &Mistake) -> anyhow::Error {
+    let in_a_file = kops.and_then(|kops| kops.explain(mistake)).or_else(|| Some(own?.explain(mistake)));
+    in_a_file.unwrap_or_else(|| anyhow!("{}: {} (--config can set this)", mistake.key, mistake.message))
 }

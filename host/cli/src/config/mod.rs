@@ -1,8 +1,11 @@
 //! The configuration file.
 
+mod args;
+mod document;
 mod file;
 mod inputs;
 mod join;
+mod kops;
 mod outline;
 mod plugin;
 mod provisioner;
@@ -18,18 +21,13 @@ use nodeseal_pki::DnsName;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
+pub(crate) use self::args::Args;
 pub(crate) use self::file::{At, ConfigFile, Mistake, parse_file};
 pub(crate) use self::inputs::{Inputs, Pulls};
 pub(crate) use self::join::JoinConfig;
+pub(crate) use self::kops::Cloud;
 pub(crate) use self::plugin::PluginConfig;
 pub(crate) use self::signer::SignerConfig;
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The configuration file
-    #[arg(long, short, env = "NODESEAL_CONFIG", value_name = "FILE")]
-    pub(crate) config: PathBuf,
-}
 
 /// Paths are relative to the file, and a section that is absent starts nothing.
 #[derive(Deserialize, JsonSchema)]

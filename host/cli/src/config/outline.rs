@@ -14,10 +14,7 @@ impl Outline {
     /// The line of a key, or of the nearest one around it that is written out.
     pub(super) fn line_of(&self, key: &str) -> Option<u64> {
         let key = format!(".{key}");
-        let encloses = |path: &str| {
-            key.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-        };
-        self.0.iter().rfind(|(path, _)| encloses(path)).map(|(_, at)| at.line())
+        self.0.iter().rfind(|(path, _)| encloses(path, &key)).map(|(_, at)| at.line())
     }
 
     /// The line of the first key beneath `key` that `text` quotes, as plugins quote an unknown setting.
@@ -45,6 +42,11 @@ impl Outline {
         self.0.push((step.to_owned(), at));
         self.0.extend(inner.0.into_iter().map(|(path, at)| (format!("{step}{path}"), at)));
     }
+}
+
+/// Whether `key` is `outer` or lies beneath it.
+pub(super) fn encloses(outer: &str, key: &str) -> bool {
+    key.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 impl<'de> Deserialize<'de> for Outline {

@@ -50,6 +50,7 @@ impl Door for JoinDoor {
     fn check(&self, file: &ConfigFile, _: &Authorities) -> Result<Vec<String>, Mistake> {
         let join = section(file);
         identity(file)?;
+        file.keypair_ids()?;
         state_store(file)?;
         let offered: Vec<_> = join.certificates.iter().map(|profile| profile.as_str()).collect();
         let heading = format!("join on {}: {}", join.listen.0, offered.join(", "));
@@ -66,10 +67,8 @@ impl Door for JoinDoor {
         let explain = |mistake| file.explain(mistake);
         let (identity, state_store) = (identity(file).map_err(explain)?, state_store(file).map_err(explain)?);
 
-        let authorities = file.config.authorities.iter();
-        let keypair_ids =
-            authorities.filter_map(|(name, config)| Some((name.clone(), config.keypair_id.clone()?)));
-        let offer = Offer { certificates: join.certificates.clone(), keypair_ids: keypair_ids.collect() };
+        let keypair_ids = file.keypair_ids().map_err(explain)?;
+        let offer = Offer { certificates: join.certificates.clone(), keypair_ids };
         let lifetime = join.lifetime.map(|lifetime| lifetime.0);
         let joins = Joins { corridor: host.corridor.clone(), policies: self.policies.clone(), lifetime };
 

@@ -55,6 +55,9 @@ const NODES_AT_ONCE: usize = 32;
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut setup = Setup::load(&args.config, &mut Registry::default()).await?;
+    if let [key, ..] = setup.file.assumed() {
+        anyhow::bail!("{key} is not known here; set it in --config, or give --metadata-url");
+    }
     if let Some(path) = &args.kubeconfig {
         setup.file.config.kubernetes.kubeconfig = Some(std::path::absolute(path)?);
     }
@@ -62,7 +65,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let all: Vec<_> = setup.doors.iter().flat_map(|door| door.signers()).cloned().collect();
     let serving = all.iter().find(|signer| signer.name.as_str() == SERVING_SIGNER);
     let serving = serving.with_context(|| {
-        format!("{} has nothing to plan; add {SERVING_SIGNER} under `signers`", args.config.config.display())
+        format!("{} has nothing to plan; add {SERVING_SIGNER} under `signers`", args.config)
     })?;
     let corridor = corridor(&setup, serving).await.map_err(|mistake| file.explain(mistake))?;
 

@@ -27,8 +27,8 @@ pub(crate) async fn run(args: config::Args) -> anyhow::Result<()> {
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
 
     let mut metrics = Registry::with_prefix("nodeseal");
-    let mut reloader = Reloader::new(args.config, &mut metrics)?;
-    let file = reloader.read(false)?;
+    let mut reloader = Reloader::new(args, &mut metrics)?;
+    let file = reloader.read(false).await?;
     let mut process = Process::new(&file, &mut metrics)?;
     let admin = file.config.admin.as_ref().map(|admin| process::listen(admin.listen.0, "metrics and health"));
     let admin = admin.transpose().at("admin.listen").map_err(|mistake| file.explain(mistake))?;

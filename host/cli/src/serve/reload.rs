@@ -17,10 +17,10 @@ use tokio::time::{sleep, timeout};
 
 use super::generation::{Candidate, Generation};
 use super::{Process, watch};
-use crate::config::{ConfigFile, Inputs};
+use crate::config::{Args, ConfigFile, Inputs};
 
 pub(super) struct Reloader {
-    path: PathBuf,
+    args: Args,
     /// Those of the latest attempt, good or bad.
     inputs: Inputs,
     /// The references for which a cached copy stands in, in the running generation.
@@ -55,7 +55,7 @@ const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(300)]
 const HEAD_START: Duration = Duration::from_secs(1);
 
 impl Reloader {
-    pub(super) fn new(path: PathBuf, registry: &mut Registry) -> std::io::Result<Self> {
+    pub(super) fn new(args: Args, registry: &mut Registry) -> std::io::Result<Self> {
         let metrics = Metrics::default();
         registry.register("reloads", "Reloads by outcome", metrics.reloads.clone());
         registry.register("reload_failing", "1 while the latest reload has failed", metrics.failing.clone());
@@ -65,14 +65,13 @@ impl Reloader {
             metrics.fallbacks.clone(),
         );
         let (inputs, hangups) = (Inputs::default(), signal(SignalKind::hangup())?);
-        Ok(Self { path, inputs, fallbacks: BTreeSet::new(), pause: PAUSES[0], hangups, metrics })
+        Ok(Self { args, inputs, fallbacks: BTreeSet::new(), pause: PAUSES[0], hangups, metrics })
     }
 
     /// Begins an attempt.
-    pub(super) fn read(&mut self, is_retry: bool) -> anyhow::Result<ConfigFile> {
+    pub(super) async fn read(&mut self, is_retry: bool) -> anyhow::Result<ConfigFile> {
         self.inputs = Inputs::new(is_retry);
-        self.inputs.note(&self.path);
-        Ok(ConfigFile::read(&self.path)?.served(self.inputs.clone()))
+        ConfigFile::open(&self.args, Some(self.inputs.clone())).await
     }
 
     /// Waits until there is a generation fit to replace `current`.
@@ -81,7 +80,7 @@ impl Reloader {
         loop {
             self.pause = if is_retry { PAUSES[1].min(self.pause * 2) } else { PAUSES[0] };
             let earlier = self.inputs.clone();
-            let file = self.read(is_retry);
+            let file = self.read(is_retry).await;
             let Self { inputs, fallbacks, hangups, metrics, .. } = self;
             let is_in_force = || {
                 metrics.failing.get() == 0
@@ -114,7 +113,7 @@ impl Reloader {
     }
 
     pub(super) fn succeed(&mut self) {
-        tracing::info!("reloaded {}", self.path.display());
+        tracing::info!("reloaded {}", self.args);
         self.note_fallbacks();
         self.metrics.failing.set(0);
         self.metrics.reloads.get_or_create(&[("outcome", "succeeded")]).inc();

@@ -1,0 +1,111 @@
+//! Settings that are not in kops-controller's file, because it asks its machine's metadata service.
+
+use anyhow::Context;
+use nodeseal_join::node::cloud::Metadata;
+use serde_json::{Map, Value, json};
+use tokio::sync::OnceCell;
+use url::Url;
+
+use super::Cloud;
+
+/// Whether, and where, the service is asked.
+#[derive(Clone, Copy)]
+pub(in crate::config) enum Asking<'a> {
+    /// The command may run anywhere, so it makes do with stand-ins.
+    Never,
+    Usually,
+    At(&'a Url),
+}
+
+struct Service {
+    url: &'static str,
+    path: &'static str,
+    headers: &'static [(&'static str, &'static str)],
+    answers: &'static [Answer],
+}
+
+struct Answer {
+    setting: &'static str,
+    pointer: &'static str,
+    stand_in: &'static str,
+    shape: fn(&str) -> Value,
+}
+
+const AZURE: Service = Service {
+    url: Metadata::USUAL_URL,
+    path: "/metadata/instance/compute?api-version=2021-02-01&format=json",
+    headers: &[("Metadata", "true")],
+    answers: &[
+        Answer {
+            setting: "subscription",
+            pointer: "/subscriptionId",
+            stand_in: "00000000-0000-0000-0000-000000000000",
+            shape: |id| json!(id),
+        },
+        Answer {
+            setting: "resourceGroup",
+            pointer: "/resourceGroupName",
+            stand_in: "unknown",
+            shape: |name| json!(name),
+        },
+    ],
+};
+
+const SCALEWAY: Service = Service {
+    url: "http://169.254.42.42",
+    path: "/conf?format=json",
+    headers: &[],
+    answers: &[Answer {
+        setting: "zones",
+        pointer: "/location/zone_id",
+        stand_in: "fr-par-1",
+        // The two oldest zones may go by their first names.
+        shape: |zone| match zone {
+            "par1" => json!(["fr-par-1"]),
+            "ams1" => json!(["nl-ams-1"]),
+            zone => json!([zone]),
+        },
+    }],
+};
+
+/// A machine does not move, so no reload depends on the service.
+static DOCUMENT: OnceCell<Value> = OnceCell::const_new();
+
+/// Fills in what `settings` lacks, and returns the names of those that got a stand-in.
+pub(super) async fn complete(
+    cloud: Cloud,
+    settings: &mut Map<String, Value>,
+    asking: Asking<'_>,
+) -> anyhow::Result<Vec<&'static str>> {
+    let service = match cloud {
+        Cloud::Azure => AZURE,
+        Cloud::Scaleway => SCALEWAY,
+        _ => return Ok(Vec::new()),
+    };
+    let mut assumed = Vec::new();
+    for Answer { setting, pointer, stand_in, shape } in service.answers {
+        if settings.contains_key(*setting) {
+            continue;
+        }
+        let text = match asking {
+            Asking::Never => {
+                assumed.push(*setting);
+                Ok(*stand_in)
+            }
+            Asking::Usually => service.ask(&service.url.parse()?, pointer).await,
+            Asking::At(url) => service.ask(url, pointer).await,
+        };
+        let remedy =
+            || format!("cannot learn the setting {setting} from the metadata service; set it in --config");
+        settings.insert((*setting).to_owned(), shape(text.with_context(remedy)?));
+    }
+    Ok(assumed)
+}
+
+impl Service {
+    async fn ask(&self, url: &Url, pointer: &str) -> anyhow::Result<&'static str> {
+        let fetch = async || anyhow::Ok(Metadata::new(url)?.json(self.path, self.headers).await?);
+        let answer = DOCUMENT.get_or_try_init(fetch).await?.pointer(pointer).and_then(Value::as_str);
+        answer.with_context(|| format!("its answer has no {pointer}"))
+    }
+}

@@ -1,0 +1,147 @@
+//! `--kops-config`.
+
+use nodeseal_tests::azure::{Azure, Vm};
+use nodeseal_tests::{Ca, Cluster, Host, KeyKind, Outcome, Scratch, nodeseal, paths, run};
+use serde_json::{Value, json};
+
+use super::controller::{self, KEYPAIR_ID};
+use crate::kops_client::{NODEUP_CONFIG, assert_joined, client};
+
+#[tokio::test]
+async fn every_clouds_file_is_a_whole_configuration() {
+    // The cloud, its state store, its verifier, whether that calls back, and a sign of its settings.
+    for (cloud, store, verifier, calls_back, sign) in [
+        ("aws", "s3://state", "aws", false, "ec2.eu-north-1.amazonaws.com"),
+        ("gce", "gs://state", "gce", false, "/projects/demo-project/"),
+        ("azure", "azureblob://account/state", "azure", true, "settings.subscription is a stand-in"),
+        ("hetzner", "hos://state", "hetzner", true, "api.hetzner.cloud"),
+        ("digitalocean", "do://state", "digitalocean", true, "api.digitalocean.com"),
+        ("scaleway", "scw://state", "scaleway", true, "settings.zones is a stand-in"),
+        ("linode", "linode://state", "linode", true, "api.linode.com"),
+        ("openstack", "swift://state", "openstack", false, "keystone"),
+        ("metal", "s3://state", "enrolled-key", false, "hosts"),
+    ] {
+        let (dir, mut kops) = stage(cloud);
+        kops["configBase"] = json!(format!("{store}/demo.example"));
+        kops["secretStore"] = json!(format!("{store}/demo.example/secrets"));
+        let report = command("check", &dir, &kops, None).await.success();
+        let verifiers = report.lines().filter_map(|line| line.strip_prefix("verifier ")?.split(' ').next());
+        assert_eq!(Vec::from_iter(verifiers), [verifier]);
+        assert_eq!(
+            (report.contains("callback to port 3987"), report.contains("no callback")),
+            (calls_back, !calls_back),
+            "{report}"
+        );
+        for words in
+            [sign, "authority kubernetes-ca", "join on [::]:3988: kubelet, kubelet-server, kube-proxy"]
+        {
+            assert!(report.contains(words), "{words}: {report}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_waiver_is_only_for_the_verifier_of_the_clusters_cloud() {
+    let (dir, mut kops) = stage("metal");
+    kops["server"]["provider"] = json!({"hetzner": {}});
+    assert!(command("check", &dir, &kops, None).await.success().contains("token x-hetzner-id: callback"));
+}
+
+#[tokio::test]
+async fn manifests_need_no_key_folder() {
+    let (dir, kops) = stage("metal");
+    std::fs::remove_dir_all(dir.join("pki")).unwrap();
+    assert!(command("manifests", &dir, &kops, None).await.success().contains("kops-system"));
+    assert!(command("check", &dir, &kops, None).await.failure().contains("kubernetes-ca.crt"));
+}
+
+#[tokio::test]
+async fn a_mistake_is_laid_at_the_file_that_it_came_from() {
+    let own =
+        "verifiers:\n  - plugin: builtin:enrolled-key\n    settings:\n      kopsNamespace: metal\njoin:\n";
+    let (dir, kops) = stage("metal");
+    for (pointer, value, complaint) in [
+        ("/cloud", json!("nimbus"), "kops.yaml:1: cloud: unknown variant `nimbus`"),
+        ("/clusterName", json!("no name"), "kops.yaml:1: clusterName: "),
+        ("/server/provider", json!({"nimbus": {}}), "kops.yaml:1: server.provider.nimbus: "),
+        ("/server/Listen", json!("everywhere"), "kops.yaml:1: server.Listen: "),
+        ("/server/certNames", json!(["admin"]), "kops.yaml:1: server.certNames: "),
+        ("/server/pki", json!({"MaxTimeSkew": 86400}), "kops.yaml:1: server.pki: maxTimeSkewSeconds"),
+        ("/configBase", json!("memfs://tests"), "kops.yaml:1: configBase: "),
+    ] {
+        let mut kops = kops.clone();
+        *kops.pointer_mut(pointer).unwrap() = value;
+        let said = command("check", &dir, &kops, Some(own)).await.failure();
+        assert!(said.contains(complaint), "{said}");
+    }
+    for (from, to, complaint) in [
+        ("kopsNamespace", "namespace", "nodeseal.yaml:4: verifiers[0].settings: "),
+        ("join:", "join:\n  listen: everywhere", "nodeseal.yaml:6: join.listen: "),
+        ("join:", "join:\n  listn: 1", "nodeseal.yaml:6: join.listn: unknown field"),
+        ("join:", "join: [", "nodeseal.yaml:"),
+    ] {
+        let said = command("check", &dir, &kops, Some(&own.replace(from, to))).await.failure();
+        assert!(said.contains(complaint), "{said}");
+    }
+    dir.write("pki/keypair-ids.yaml", "service-account: \"2\"\n");
+    let said = command("check", &dir, &kops, Some(own)).await.failure();
+    assert!(said.contains("keypair-ids.yaml: kubernetes-ca is not listed"), "{said}");
+}
+
+#[tokio::test]
+async fn serves_kops_client_and_follows_changes_to_the_file_and_the_key_folder() {
+    let (cluster, azure) = (Cluster::shared().await, Azure::start().await);
+    let (control_plane, vm) =
+        (azure.add(Vm::new("kops-control-plane")), azure.add(Vm::new("kops-configured")));
+    let mut verifier = azure.verifier();
+    verifier["settings"] = json!({"tokenForms": ["vm-id"]});
+    let mut host = Host::new(cluster, json!({"cluster": null, "authorities": null, "verifiers": [verifier]}));
+    let mut kops =
+        controller::install(&host.dir, &cluster.ca, "azure", &host.join_address().ip().to_string());
+    kops["server"]["Listen"] = json!(host.join_address());
+    host.dir.write("kops.yaml", kops.to_string());
+    host.dir.write("state/igconfig/node/nodes/nodeupconfig.yaml", NODEUP_CONFIG);
+    host.flags = vec![
+        "--kops-config=kops.yaml".into(),
+        format!("--metadata-url={}", azure.metadata_url(&control_plane)),
+    ];
+    host.install(cluster).await;
+    host.serve().await;
+
+    let join =
+        client(&host, &["--token", &vm.token(), "--callback-listen", &vm.callback_address().to_string()]);
+    assert_joined(cluster, &vm.name, &run(&join).await.success()).await;
+    assert_eq!(host.audited(|entry| entry["node"] == vm.name).await["plugins"].as_array().unwrap().len(), 1);
+
+    // No reload needs the metadata service.
+    azure.remove(&control_plane);
+    let refused_with = async |code: &str| {
+        let refused = async || run(&join).await.stderr.contains(code).then_some(());
+        host.process().eventually(code, refused).await;
+    };
+    host.dir.write("pki/keypair-ids.yaml", format!("kubernetes-ca: \"{KEYPAIR_ID}0\"\n"));
+    refused_with("KeypairMismatch").await;
+    kops["server"]["certNames"] = json!(["kubelet"]);
+    host.dir.write("kops.yaml", kops.to_string());
+    refused_with("CertificateNotOffered").await;
+}
+
+pub(super) fn stage(cloud: &str) -> (Scratch, Value) {
+    let dir = Scratch::new("kops");
+    let kops = controller::install(&dir, &Ca::new("kubernetes-ca", KeyKind::P256), cloud, "192.0.2.1");
+    (dir, kops)
+}
+
+/// Runs `name` on kops-controller's file, beneath `own` if there is one. Neither asks any server.
+pub(super) async fn command(name: &str, dir: &Scratch, kops: &Value, own: Option<&str>) -> Outcome {
+    dir.write("kops.yaml", format!("{kops}\n"));
+    let mut command = nodeseal(&[name, "--kops-config", "kops.yaml"]);
+    command
+        .current_dir(dir.path())
+        .env("XDG_CACHE_HOME", paths::built("nodeseal").with_file_name("kops-cache"));
+    if let Some(text) = own {
+        dir.write("nodeseal.yaml", text);
+        command.args(["--config", "nodeseal.yaml"]);
+    }
+    run(&command).await
+}
