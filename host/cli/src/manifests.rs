@@ -49,7 +49,8 @@ pub(crate) async fn run(Args { config, cluster }: &Args) -> anyhow::Result<Strin
     let crd = cluster.is_none().then(|| Ok([RECORD_CRD, BAN_POLICY].join("---\n")));
     let documents =
         crd.into_iter().chain(objects.iter().map(yaml::print)).collect::<anyhow::Result<Vec<_>>>()?;
-    Ok(heading(&std::fs::read_to_string(&config.config)?) + &documents.join("---\n"))
+    let own = config.config.as_ref().map(std::fs::read_to_string).transpose()?.unwrap_or_default();
+    Ok(heading(&own) + &documents.join("---\n"))
 }
 
 /// The chart installs this output as it is, and only beside the configuration and version that it is for.

@@ -16,7 +16,7 @@ pub(crate) struct Args {
         value_name = "FILE",
         required_unless_present = "kops_config"
     )]
-    pub(super) config: Option<PathBuf>,
+    pub(crate) config: Option<PathBuf>,
     /// kops-controller's own file, which supplies whatever --config leaves out
     #[arg(long, value_name = "FILE")]
     pub(super) kops_config: Option<PathBuf>,
