@@ -1,5 +1,7 @@
 //! The objects of an Open Cluster Management hub.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use crate::Cluster;
@@ -71,16 +73,25 @@ pub fn cluster_role(name: &str, verbs: &[&str]) -> Value {
 
 /// How many writes to bindings and add-ons the API server has been sent, by its own count.
 pub async fn writes(cluster: &Cluster) -> u64 {
+    let is_write = |(verb, resource): &(String, String)| {
+        ["rolebindings", "managedclusteraddons"].contains(&&**resource)
+            && !["GET", "LIST", "WATCH"].contains(&&**verb)
+    };
+    requests(cluster).await.into_iter().filter(|(kind, _)| is_write(kind)).map(|(_, count)| count).sum()
+}
+
+/// The API server's own count of the requests that it has answered, by verb and resource.
+pub async fn requests(cluster: &Cluster) -> BTreeMap<(String, String), u64> {
     let request = http::Request::get("/metrics").body(Vec::new()).expect("a valid path");
     let metrics = cluster.admin().request_text(request).await.expect("the API server's metrics");
-    let writes = |line: &str| {
+    let parse = |line: &str| {
         let (labels, count) = line.strip_prefix("apiserver_request_total{")?.rsplit_once(' ')?;
-        let label = |name| labels.split_once(&format!(",{name}=\""))?.1.split('"').next();
-        let is_ours = ["rolebindings", "managedclusteraddons"].contains(&label("resource")?);
-        count
-            .parse::<u64>()
-            .ok()
-            .filter(|_| is_ours && !matches!(label("verb"), Some("GET" | "LIST" | "WATCH")))
+        let label = |name| Some(labels.split_once(&format!(",{name}=\""))?.1.split('"').next()?.to_owned());
+        Some(((label("verb")?, label("resource")?), count.parse::<u64>().ok()?))
     };
-    metrics.lines().filter_map(writes).sum()
+    let mut counts = BTreeMap::new();
+    for (kind, count) in metrics.lines().filter_map(parse) {
+        *counts.entry(kind).or_default() += count;
+    }
+    counts
 }
