@@ -12,8 +12,12 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{Error, Permission, bounded};
 
-/// Lets one replica at a time run a controller. Only the local clock is trusted: a Lease has lapsed when
-/// this replica has seen it unchanged for a whole term.
+/// Lets one replica at a time run a controller. Only the local clock is trusted.
+///
+/// A leader stops two thirds of a term after its last renewal. Another replica takes over once it has seen
+/// the Lease unchanged for three quarters of one, and it looks ten times a term, so it is at work before
+/// the term is over. A leader that is paused may wake with a write on its way; each names the version that
+/// was judged, so it fails if the successor has been there.
 pub struct Lease {
     api: Api<coordination::Lease>,
     name: String,
@@ -43,8 +47,9 @@ impl Lease {
             let since = self.acquire().await;
             tracing::info!("leading as the holder of the Lease {}", self.name);
             tokio::select! {
-                () = work() => {}
+                biased;
                 () = self.keep(since) => tracing::warn!("lost the Lease {}", self.name),
+                () = work() => {}
             }
         }
     }
@@ -69,10 +74,12 @@ impl Lease {
                 }
                 _ => {}
             }
-            sleep(self.term / 10).await;
+            let left = seen.as_ref().and_then(|(_, lapse)| lapse.checked_duration_since(Instant::now()));
+            sleep(left.unwrap_or(Duration::MAX).min(self.term / 10)).await;
         }
     }
 
+    /// `seen` is the version last read, and when that lapses.
     async fn try_acquire(&self, seen: &mut Option<(Option<String>, Instant)>) -> Result<bool, Error> {
         let Some(lease) = bounded(self.api.get_opt(&self.name)).await? else {
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
@@ -81,10 +88,10 @@ impl Lease {
         };
         let version = &lease.metadata.resource_version;
         seen.take_if(|(known, _)| known != version);
-        let (_, since) = seen.get_or_insert_with(|| (version.clone(), Instant::now()));
-        let their_term = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
-        let lapsed = since.elapsed() >= Duration::from_secs(their_term.unsigned_abs().into());
-        if holder(&lease).is_some_and(|holder| holder != *IDENTITY) && !lapsed {
+        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
+        let their_term = Duration::from_secs(seconds.unsigned_abs().into());
+        let (_, lapse) = seen.get_or_insert_with(|| (version.clone(), Instant::now() + their_term * 3 / 4));
+        if holder(&lease).is_some_and(|holder| holder != *IDENTITY) && Instant::now() < *lapse {
             return Ok(false);
         }
         self.write(&self.held(lease)).await.map(|()| true)
@@ -92,13 +99,19 @@ impl Lease {
 
     /// Renews until another replica holds the Lease or could soon take it.
     async fn keep(&self, mut renewed: Instant) {
+        while let Ok(Some(began)) = timeout_at(renewed + self.term * 2 / 3, self.next_renewal()).await {
+            renewed = began;
+        }
+    }
+
+    /// Returns when it began, or none if the Lease is another's.
+    async fn next_renewal(&self) -> Option<Instant> {
+        sleep(self.term / 5).await;
         loop {
-            sleep(self.term / 5).await;
             let began = Instant::now();
-            match timeout_at(renewed + self.term * 2 / 3, self.renew()).await {
-                Ok(Ok(true)) => renewed = began,
-                Ok(Err(_)) if began + self.term / 5 < renewed + self.term * 2 / 3 => {}
-                _ => return,
+            match self.renew().await {
+                Ok(is_held) => return is_held.then_some(began),
+                Err(_) => sleep(self.term / 10).await,
             }
         }
     }
@@ -109,9 +122,15 @@ impl Lease {
     }
 
     async fn release(&self) -> Result<(), Error> {
-        let Some(mut lease) = self.own().await? else { return Ok(()) };
-        lease.spec.get_or_insert_default().holder_identity = None;
-        self.write(&lease).await
+        while let Some(mut lease) = self.own().await? {
+            lease.spec.get_or_insert_default().holder_identity = None;
+            match self.write(&lease).await {
+                // A renewal was still on its way.
+                Err(error) if error.is_conflict() => {}
+                released => return released,
+            }
+        }
+        Ok(())
     }
 
     async fn own(&self) -> Result<Option<coordination::Lease>, Error> {
