@@ -5,6 +5,7 @@
 //! The controllers of the old one stop, and those of the new one take up what they left undone.
 
 mod admin;
+mod audit_file;
 mod generation;
 mod process;
 mod reload;

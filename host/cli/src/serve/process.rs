@@ -1,9 +1,6 @@
 //! What outlasts every reload.
 
-use std::fs::OpenOptions;
-use std::io::Write;
 use std::net::SocketAddr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -17,6 +14,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 
+use super::audit_file::AuditFile;
 use crate::config::{At, Config, ConfigFile, Mistake};
 use crate::setup;
 
@@ -47,7 +45,7 @@ impl Process {
         let sink = audit_sink(file).at("audit.path").map_err(|mistake| file.explain(mistake))?;
         Ok(Self {
             runtime: setup::runtime(file, metrics)?,
-            audit: Audit::new(sink, metrics),
+            audit: Audit::new(Box::new(sink), metrics),
             provision_metrics: ProvisionMetrics::register(metrics),
             exit: CancellationToken::new(),
             join_port: Weak::new(),
@@ -106,9 +104,10 @@ pub(super) fn listen(address: SocketAddr, what: &str) -> Result<TcpListener, Str
     open().map_err(|error| format!("cannot listen on {address}: {error}"))
 }
 
-fn audit_sink(file: &ConfigFile) -> Result<Box<dyn Write + Send>, String> {
-    let Some(path) = &file.config.audit.path else { return Ok(Box::new(std::io::stdout())) };
+fn audit_sink(file: &ConfigFile) -> Result<AuditFile, String> {
+    let Some(path) = &file.config.audit.path else {
+        return AuditFile::stdout().map_err(|error| format!("cannot use standard output: {error}"));
+    };
     let path = file.folder().join(path);
-    let opened = OpenOptions::new().append(true).create(true).mode(0o600).open(&path);
-    Ok(Box::new(opened.map_err(|error| format!("cannot open {}: {error}", path.display()))?))
+    AuditFile::open(&path).map_err(|error| format!("cannot open {}: {error}", path.display()))
 }

@@ -142,7 +142,7 @@ struct Entry<'a> {
 }
 
 impl Audit {
-    /// Starts a log that appends to `sink`.
+    /// Starts a log that appends to `sink`, which must not let a failed write spoil the next.
     pub fn new(sink: Box<dyn Write + Send>, registry: &mut Registry) -> Self {
         Self(Arc::new((Writer::start(sink), Metrics::register(registry))))
     }

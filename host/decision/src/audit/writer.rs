@@ -28,8 +28,7 @@ impl Writer {
 fn write_batches(mut lines: mpsc::Receiver<Line>, mut sink: Box<dyn Write + Send>) {
     let (mut batch, mut failed) = (Vec::new(), false);
     while lines.blocking_recv_many(&mut batch, BACKLOG) > 0 {
-        // A failed write may have left half a line, which must not swallow the next.
-        let mut text = if failed { vec![b'\n'] } else { Vec::new() };
+        let mut text = Vec::new();
         for (line, _) in &batch {
             text.extend_from_slice(line);
             text.push(b'\n');
