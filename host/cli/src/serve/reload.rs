@@ -1,4 +1,4 @@
-//! Making the next generation whenever a file changes or SIGHUP arrives, or a registry is worth asking again.
+//! Making the next generation whenever a file changes or SIGHUP arrives, or what failed is worth another try.
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
+use nodeseal_decision::{Refusal, RefusalKind};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -41,7 +42,7 @@ struct Metrics {
 /// How an attempt ends if nothing supersedes it.
 enum Outcome {
     Fit(Box<Candidate>),
-    /// It changes nothing, and a registry may be to blame.
+    /// It changes nothing, and a registry, a signer or the audit log may be to blame.
     Unsettled,
     /// Only a change to a file can mend it.
     Mistaken,
@@ -49,7 +50,7 @@ enum Outcome {
 
 /// How long caches may fill before the reload is reported as failed.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// The first and the longest pause before a registry is asked again.
+/// The first and the longest pause before another try.
 const PAUSES: [Duration; 2] = [Duration::from_secs(2), Duration::from_secs(300)];
 /// By then an attempt has named the files that it reads before its pulls, so they can be watched.
 const HEAD_START: Duration = Duration::from_secs(1);
@@ -95,7 +96,7 @@ impl Reloader {
                     Err(error) => {
                         metrics.fail(&format!("{error:#}"));
                         let was_put_off = inputs.pulls.was_put_off.load(Ordering::Relaxed);
-                        if was_put_off { Outcome::Unsettled } else { Outcome::Mistaken }
+                        if was_put_off || is_passing(&error) { Outcome::Unsettled } else { Outcome::Mistaken }
                     }
                 }
             };
@@ -141,6 +142,11 @@ impl Metrics {
         self.failing.set(1);
         self.reloads.get_or_create(&[("outcome", "failed")]).inc();
     }
+}
+
+/// A generation signs and audits its own certificates, and an outage of either ends with no file changing.
+fn is_passing(error: &anyhow::Error) -> bool {
+    error.chain().filter_map(|cause| cause.downcast_ref::<Refusal>()).any(|it| it.kind == RefusalKind::Retry)
 }
 
 /// Keeps waiting after it has complained, since the remedy is in the cluster and changes no file.

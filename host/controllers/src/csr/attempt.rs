@@ -43,7 +43,7 @@ impl<'a> Attempt<'a> {
             Ok(again) => again,
             Err(refusal) => {
                 if !refusal.is_conflict() {
-                    self.remark(Outcome::Retry, &refusal.reason, Some(Severity::Warning)).await;
+                    _ = self.remark(Outcome::Retry, &refusal.reason, Some(Severity::Warning)).await;
                 }
                 Some(self.pause())
             }
@@ -65,7 +65,7 @@ impl<'a> Attempt<'a> {
             Judgement::Approve(approval) => self.grant(approval).await?,
             Judgement::Deny { reason, provisional: true } if grace.is_some() => {
                 let message = format!("to be denied when the grace period ends: {}", reason.message);
-                self.remark(Outcome::Retry, &Reason { message, ..reason }, None).await;
+                self.remark(Outcome::Retry, &Reason { message, ..reason }, None).await?;
                 return Ok(grace);
             }
             Judgement::Deny { reason, .. } => self.refuse(&reason).await?,
@@ -76,18 +76,18 @@ impl<'a> Attempt<'a> {
                 self.refuse(&reason).await?
             }
             Judgement::Hold(reason) => {
-                self.remark(Outcome::Held, &reason, Some(Severity::Warning)).await;
+                self.remark(Outcome::Held, &reason, Some(Severity::Warning)).await?;
                 return Ok(grace);
             }
             Judgement::Abstain(reason) => {
-                self.remark(Outcome::Abstained, &reason, Some(Severity::Normal)).await
+                self.remark(Outcome::Abstained, &reason, Some(Severity::Normal)).await?
             }
             Judgement::Await(reason) => {
-                self.remark(Outcome::Abstained, &reason, Some(Severity::Normal)).await;
+                self.remark(Outcome::Abstained, &reason, Some(Severity::Normal)).await?;
                 // By then a kubelet has given the request up, and filed another.
                 return Ok((waited < Duration::from_mins(15)).then(|| self.pause()));
             }
-            Judgement::Observe(reason) => self.remark(Outcome::Observed, &reason, None).await,
+            Judgement::Observe(reason) => self.remark(Outcome::Observed, &reason, None).await?,
         }
         Ok(None)
     }
@@ -134,15 +134,26 @@ impl<'a> Attempt<'a> {
         Ok(())
     }
 
-    /// Says why the request stays as it is, unless that was the last thing said.
-    async fn remark(&mut self, outcome: Outcome, reason: &Reason, severity: Option<Severity>) {
-        let remark = Some((outcome, reason.code.clone()));
-        if std::mem::replace(&mut self.history.last_remark, remark.clone()) != remark {
-            self.trail.remark(outcome, reason).await;
-            if let Some(severity) = severity.filter(|_| self.signer.writes()) {
-                self.event(severity, outcome, reason);
+    /// Says why the request stays as it is, unless that was the last thing said. A verdict may be the last
+    /// word, so it fails without its entry.
+    async fn remark(
+        &mut self,
+        outcome: Outcome,
+        why: &Reason,
+        event: Option<Severity>,
+    ) -> Result<(), Refusal> {
+        let remark = Some((outcome, why.code.clone()));
+        if self.history.last_remark != remark {
+            match outcome {
+                Outcome::Retry => self.trail.remark(outcome, why).await,
+                _ => self.trail.record(outcome, why).await?,
+            }
+            self.history.last_remark = remark;
+            if let Some(severity) = event.filter(|_| self.signer.writes()) {
+                self.event(severity, outcome, why);
             }
         }
+        Ok(())
     }
 
     fn event(&self, severity: Severity, outcome: Outcome, reason: &Reason) {

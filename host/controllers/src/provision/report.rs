@@ -32,6 +32,9 @@ pub(super) struct History {
 /// Most waits end within moments, and are not worth an Event.
 const QUIET_WAITS: u32 = 2;
 
+/// After a verdict that the audit log could not take.
+const AUDIT_PAUSE: Duration = Duration::from_secs(5);
+
 /// Two controllers that undo each other's work would otherwise do so as fast as the API server allows.
 const WRITE_INTERVAL: Duration = Duration::from_secs(1);
 const WRITE_BURST: u32 = 20;
@@ -98,7 +101,12 @@ impl History {
         self.state = Some(metrics.track(plugin, state));
         match news {
             Some((outcome, reason)) if self.said.as_ref() != Some(&reason) => {
-                tell(pass, events, if is_observing { Outcome::Observed } else { outcome }, &reason).await;
+                let outcome = if is_observing { Outcome::Observed } else { outcome };
+                // Nothing else would prompt the pass that makes up for a lost entry.
+                if pass.audit(outcome, &reason).await.is_err() && again.is_none() {
+                    return Some(AUDIT_PAUSE);
+                }
+                announce(pass, events, outcome, &reason);
                 self.said = Some(reason);
             }
             None if self.failures == 0 => self.said = None,
@@ -116,6 +124,10 @@ impl History {
 async fn tell(pass: &mut Pass<'_>, events: &Events, outcome: Outcome, reason: &Reason) {
     // The log and a metric report a lost entry, and what it describes has already happened.
     let _ = pass.audit(outcome, reason).await;
+    announce(pass, events, outcome, reason);
+}
+
+fn announce(pass: &Pass<'_>, events: &Events, outcome: Outcome, reason: &Reason) {
     let Some(object) = pass.object.as_ref().filter(|_| outcome != Outcome::Observed) else { return };
     let owner = pass.estate.owner().clone();
     let regarding = ObjectReference {

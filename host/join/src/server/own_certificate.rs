@@ -32,6 +32,7 @@ struct Template {
 
 const LIFETIME: Duration = Duration::from_hours(24);
 const RENEWAL: Duration = Duration::from_hours(6);
+const RETRY: Duration = Duration::from_mins(1);
 /// Nodes check these certificates, perhaps before they have set their clocks.
 const BACKDATE: Duration = Duration::from_hours(48);
 
@@ -53,11 +54,15 @@ impl OwnCertificate {
     }
 
     pub(super) async fn keep_renewed(&self, corridor: &Corridor) {
+        let mut pause = RENEWAL;
         while let Some(template) = &self.template {
-            tokio::time::sleep(RENEWAL).await;
+            tokio::time::sleep(pause).await;
             match template.issue(corridor).await {
-                Ok(renewed) => *self.current.write() = renewed,
-                Err(error) => tracing::warn!("{error}"),
+                Ok(renewed) => (*self.current.write(), pause) = (renewed, RENEWAL),
+                Err(error) => {
+                    tracing::warn!("{error}");
+                    pause = RETRY;
+                }
             }
         }
     }
