@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::api::authentication::v1::SelfSubjectReview;
+use kube::api::PostParams;
 use kube::config::{KubeConfigOptions, Kubeconfig};
-use kube::{Client, Config};
+use kube::{Api, Client, Config};
 use nodeseal_pki::{Certificate, San};
+use tokio::sync::OnceCell;
 
 use crate::Error;
 
@@ -28,6 +32,7 @@ pub struct Connection {
     pub endpoint: Option<San>,
     /// The CAs that it is trusted through.
     pub roots: Vec<Certificate>,
+    username: Arc<OnceCell<String>>,
 }
 
 impl Clusters {
@@ -56,6 +61,20 @@ impl Connection {
         Self::open(kubeconfig).await.map_err(|cause| Error::Connect { origin, cause: cause.to_string() })
     }
 
+    /// The user that the API server takes this client for. It is asked once, and tells any user.
+    pub async fn username(&self) -> Result<&str, Error> {
+        let ask = async || {
+            let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
+            let review =
+                bounded(reviews.create(&PostParams::default(), &SelfSubjectReview::default())).await?;
+            review.status.and_then(|status| status.user_info?.username).ok_or_else(|| Error::Connect {
+                origin: "the API server".into(),
+                cause: "it did not name nodeseal's user".into(),
+            })
+        };
+        self.username.get_or_try_init(ask).await.map(String::as_str)
+    }
+
     async fn open(kubeconfig: Option<&Path>) -> Result<Self, AnyError> {
         let kubeconfig = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
         Self::with(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)
@@ -69,7 +88,7 @@ impl Connection {
         let endpoint = config.cluster_url.host().and_then(|host| host.trim_matches(['[', ']']).parse().ok());
         let roots = config.root_cert.iter().flatten().map(|der| Certificate::from_der(der.clone()));
         let roots = roots.collect::<Result<_, _>>()?;
-        Ok(Self { client: config.try_into()?, endpoint, roots })
+        Ok(Self { client: config.try_into()?, endpoint, roots, username: Arc::default() })
     }
 }
 

@@ -7,7 +7,7 @@ use nodeseal_join::node::NodeKey;
 use nodeseal_join::wire::BootstrapRequest;
 use nodeseal_tests::azure::Vm;
 use nodeseal_tests::csr::{self, Csr, KUBELET_CLIENT};
-use nodeseal_tests::{Ca, Certificate, Cluster, Door, Host, KeyKind, certificate_request, run};
+use nodeseal_tests::{Ca, Certificate, Cluster, Door, Host, KeyKind, certificate_request, ocm, run};
 use serde_json::{Value, json};
 
 use super::whole_cluster;
@@ -64,7 +64,7 @@ async fn the_clusters_signer_signs_and_the_csr_door_tells_the_request_from_look_
 }
 
 #[tokio::test]
-async fn refuses_a_csr_that_says_anything_else_and_says_when_nothing_signs() {
+async fn refuses_a_csr_that_says_anything_else_and_files_one_request_while_nothing_signs() {
     // The kit's client trusts the cluster's CA, so that is the join CA here.
     let cluster = whole_cluster().await;
     let door = keyless(&cluster, &cluster.ca).await;
@@ -89,7 +89,17 @@ async fn refuses_a_csr_that_says_anything_else_and_says_when_nothing_signs() {
     assert_eq!((renamed.node_name.as_str(), renamed.certs.len()), ("picky", 0));
     assert_eq!(cluster.record("picky").await, None);
 
-    assert_eq!(door.ask(&vm, &vm.token(), request(Some(proper.pem(&key)))).await.deferred(), "NotSigned");
+    let ask = async || door.ask(&vm, &vm.token(), request(Some(proper.pem(&key)))).await;
+    let reviews = async || ocm::requests(&cluster).await[&("POST".into(), "selfsubjectreviews".into())];
+    assert_eq!(ask().await.deferred(), "NotSigned");
+    let reviewed = reviews().await;
+
+    // The request that is with the signer serves the next attempt too.
+    let _signer = cluster.controller_manager(&["--controllers=csrsigning"]);
+    nodeseal_tests::until("the node is in", async || ask().await.status == 200).await;
+    let filed: Value =
+        cluster.admin().request(http::Request::get(csr::PATH).body(vec![]).unwrap()).await.unwrap();
+    assert_eq!((filed["items"].as_array().unwrap().len(), reviews().await), (1, reviewed));
 }
 
 async fn keyless<'a>(cluster: &'a Cluster, join_ca: &Ca) -> Door<'a> {

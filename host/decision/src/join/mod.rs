@@ -11,7 +11,9 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use nodeseal_cluster::{Freshness, NodeIdentity, Permission, RecordSpec, Source, SpentToken, View, Want};
+use nodeseal_cluster::{
+    Freshness, JoinRequest, NodeIdentity, Permission, RecordSpec, Source, SpentToken, View, Want,
+};
 use nodeseal_pki::{Issued, JoinProfile, KeyType, NodeName, PublicKey, San, Subject};
 use nodeseal_sandbox::wit;
 
@@ -151,7 +153,7 @@ impl Joins {
         if let Some(errand) = errand.take() {
             errand.await?;
         }
-        let grant = self.grant(applicant, trail).await?;
+        let grant = self.grant(applicant, spec.join_request.as_ref(), trail).await?;
 
         let (expiry, join_request) = match &grant {
             Grant::Signed(permit) => (permit.expiry(), None),
@@ -208,7 +210,12 @@ impl Joins {
         }
     }
 
-    async fn grant(&self, applicant: &Applicant<'_>, trail: &Trail) -> Result<Grant, Refusal> {
+    async fn grant(
+        &self,
+        applicant: &Applicant<'_>,
+        earlier: Option<&JoinRequest>,
+        trail: &Trail,
+    ) -> Result<Grant, Refusal> {
         let (Applicant { facts, names, keys, request, lifetime, .. }, corridor) = (applicant, &self.corridor);
         let draft = |profile: JoinProfile, key: &PublicKey| {
             let checked = profile.draft(&facts.node, names, key.clone(), *lifetime).check();
@@ -218,9 +225,9 @@ impl Joins {
         if let [(profile @ JoinProfile::Kubelet, key)] = keys
             && !corridor.authorities.has_cluster_ca()
         {
-            let (client, draft) = (&corridor.caches.clusters().own.client, draft(*profile, key)?);
+            let (cluster, draft) = (&corridor.caches.clusters().own, draft(*profile, key)?);
             return Ok(Grant::Referred(
-                Referral::new(client, (draft, reason), *request, trail).await?.into(),
+                Referral::new(cluster, (draft, reason), *request, earlier, trail).await?.into(),
             ));
         }
         let drafts = keys.iter().map(|(profile, key)| {

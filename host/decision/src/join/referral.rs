@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
-use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use k8s_openapi::api::certificates::v1::{
     CertificateSigningRequest, CertificateSigningRequestCondition, CertificateSigningRequestSpec,
 };
+use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client};
-use nodeseal_cluster::{JoinRequest, Permission, bounded};
+use nodeseal_cluster::{Connection, JoinRequest, Permission, bounded};
 use nodeseal_pki::{Checked, Issued, RequestError, SigningRequest};
 use tokio::time::{Instant, sleep};
 
@@ -30,11 +29,14 @@ pub struct Referral {
     reason: Reason,
     draft: Checked,
     pem: String,
+    /// What an earlier attempt with the same key left with the signer.
+    filed: Option<CertificateSigningRequest>,
     /// What the record has to say before the request is filed.
     pub(super) note: JoinRequest,
 }
 
 const SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+const ENDINGS: [&str; 2] = ["Denied", "Failed"];
 /// Short of the join's own deadline, so that the refusal can name the cause.
 const PATIENCE: Duration = Duration::from_secs(8);
 
@@ -61,24 +63,33 @@ impl Referral {
     }
 
     /// The signer issues a request as it is written, so it must say just what the host's own draft says.
+    /// `earlier` is what the record says of the last join.
     pub(super) async fn new(
-        client: &Client,
+        cluster: &Connection,
         (draft, reason): (Checked, Reason),
         request: Option<&NodeRequest>,
+        earlier: Option<&JoinRequest>,
         trail: &Trail,
     ) -> Result<Self, Refusal> {
         let missing = "without kubernetes-ca only a node that sends a CSR can join, as `nodeseal join` does";
         let NodeRequest { pem, parsed } = request.ok_or_else(|| Malformed.because("CsrMissing", missing))?;
-        if (&parsed.subject, &parsed.names, parsed.key.der())
-            != (&draft.subject, &draft.names, draft.key.der())
-        {
+        if !asks_for(parsed, &draft) {
             let message =
                 format!("the CSR must be for {} and the request's key, with no names", draft.subject);
             return Err(Malformed.because("CsrMismatch", message));
         }
-        let name = format!("nodeseal-join-{}", trail.id);
-        let note = JoinRequest { name, requester: own_username(client).await?, key: draft.key.fingerprint() };
-        Ok(Self { api: Api::all(client.clone()), reason, draft, pem: pem.clone(), note })
+        let (name, requester) = (format!("nodeseal-join-{}", trail.id), cluster.username().await?.to_owned());
+        let note = JoinRequest { name, requester, key: draft.key.fingerprint() };
+        let api = Api::all(cluster.client.clone());
+        let mut referral = Self { api, reason, draft, pem: pem.clone(), filed: None, note };
+        // Otherwise each attempt would leave another approved request, and a slow signer admit nobody.
+        if let Some(earlier) = earlier.filter(|earlier| earlier.key == referral.note.key)
+            && let Some(filed) = bounded(referral.api.get_opt(&earlier.name)).await?
+            && referral.can_resume(&filed)
+        {
+            (referral.note.name, referral.filed) = (earlier.name.clone(), Some(filed));
+        }
+        Ok(referral)
     }
 
     /// When its certificate would expire at the latest, if it were signed now.
@@ -87,7 +98,7 @@ impl Referral {
     }
 
     /// Returns the certificate once it is found to be the one asked for, and the audit log has it.
-    pub(super) async fn issue(self, trail: &mut Trail) -> Result<Issued, Refusal> {
+    pub(super) async fn issue(mut self, trail: &mut Trail) -> Result<Issued, Refusal> {
         (trail.object, trail.signer) = (Some(self.note.name.clone()), Some(SIGNER.to_owned()));
         // The entry comes first: once approved, the request may be signed at any time.
         trail.record(Outcome::Approved, &self.reason).await?;
@@ -104,19 +115,39 @@ impl Referral {
         Ok(issued)
     }
 
-    async fn file_and_approve(&self) -> Result<(), Refusal> {
-        let spec = CertificateSigningRequestSpec {
+    /// Whether it is the request that this join would file, and can still end in a usable certificate.
+    fn can_resume(&self, filed: &CertificateSigningRequest) -> bool {
+        let (found, wanted) = (&filed.spec, self.spec());
+        let certificate = filed.status.as_ref().and_then(|status| status.certificate.as_ref());
+        found.username.as_ref() == Some(&self.note.requester)
+            && (&found.signer_name, &found.usages, found.expiration_seconds)
+                == (&wanted.signer_name, &wanted.usages, wanted.expiration_seconds)
+            && SigningRequest::from_pem(&found.request.0).is_ok_and(|parsed| asks_for(&parsed, &self.draft))
+            && condition(filed, &ENDINGS).is_none()
+            && certificate.is_none_or(|pem| Issued::delivered(&pem.0, &self.draft, Timestamp::now()).is_ok())
+    }
+
+    fn spec(&self) -> CertificateSigningRequestSpec {
+        CertificateSigningRequestSpec {
             request: ByteString(self.pem.clone().into_bytes()),
             signer_name: SIGNER.to_owned(),
             usages: Some(self.draft.usages.iter().map(|usage| usage.as_str().to_owned()).collect()),
             expiration_seconds: Some(briefing::seconds(self.draft.lifetime).try_into().unwrap_or(i32::MAX)),
             ..Default::default()
-        };
-        let metadata = ObjectMeta { name: Some(self.note.name.clone()), ..ObjectMeta::default() };
+        }
+    }
+
+    async fn file_and_approve(&mut self) -> Result<(), Refusal> {
         let params = PostParams::default();
-        let mut filed =
-            bounded(self.api.create(&params, &CertificateSigningRequest { metadata, spec, status: None }))
-                .await?;
+        let mut filed = match self.filed.take() {
+            Some(filed) if condition(&filed, &["Approved"]).is_some() => return Ok(()),
+            Some(filed) => filed,
+            None => {
+                let metadata = ObjectMeta { name: Some(self.note.name.clone()), ..ObjectMeta::default() };
+                let request = CertificateSigningRequest { metadata, spec: self.spec(), status: None };
+                bounded(self.api.create(&params, &request)).await?
+            }
+        };
         filed.status.get_or_insert_default().conditions = Some(vec![CertificateSigningRequestCondition {
             type_: "Approved".to_owned(),
             status: "True".to_owned(),
@@ -136,14 +167,12 @@ impl Referral {
         while started.elapsed() < PATIENCE {
             sleep(pause).await;
             pause = (pause * 2).min(Duration::from_millis(500));
-            let status = bounded(self.api.get(name)).await?.status.unwrap_or_default();
-            let mut conditions = status.conditions.into_iter().flatten();
-            if let Some(end) = conditions.find(|condition| ["Denied", "Failed"].contains(&&*condition.type_))
-            {
-                let message = format!("{name} is {}: {:.500}", end.type_, end.message.unwrap_or_default());
-                return Err(Retry.because("SignerRefused", message));
+            let filed = bounded(self.api.get(name)).await?;
+            if let Some(end) = condition(&filed, &ENDINGS) {
+                let why = end.message.as_deref().unwrap_or_default();
+                return Err(Retry.because("SignerRefused", format!("{name} is {}: {why:.500}", end.type_)));
             }
-            if let Some(certificate) = status.certificate {
+            if let Some(certificate) = filed.status.and_then(|status| status.certificate) {
                 return Ok(certificate.0);
             }
         }
@@ -153,10 +182,13 @@ impl Referral {
     }
 }
 
-/// Every authenticated user may ask this.
-async fn own_username(client: &Client) -> Result<String, Refusal> {
-    let reviews = Api::<SelfSubjectReview>::all(client.clone());
-    let review = bounded(reviews.create(&PostParams::default(), &SelfSubjectReview::default())).await?;
-    let username = review.status.and_then(|status| status.user_info?.username);
-    username.ok_or_else(|| Retry.because("ClusterUnavailable", "the API server did not name nodeseal's user"))
+fn asks_for(request: &SigningRequest, draft: &Checked) -> bool {
+    (&request.subject, &request.names, request.key.der()) == (&draft.subject, &draft.names, draft.key.der())
+}
+
+fn condition<'a>(
+    filed: &'a CertificateSigningRequest,
+    types: &[&str],
+) -> Option<&'a CertificateSigningRequestCondition> {
+    filed.status.as_ref()?.conditions.iter().flatten().find(|condition| types.contains(&&*condition.type_))
 }
