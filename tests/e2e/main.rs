@@ -20,5 +20,7 @@ mod node_join;
 mod ocm;
 mod operating;
 mod plugin_cases;
+mod replicas;
 mod schema;
 mod serving;
+mod soak;

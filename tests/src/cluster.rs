@@ -91,6 +91,22 @@ impl Cluster {
         *self.api_server.lock() = Some(process);
     }
 
+    /// Makes etcd forget its history, as the API server has it do every five minutes.
+    pub async fn compact(&self) {
+        let client = self.ca.http_client().build().expect("a client");
+        let call = async |method: &str, body: Value| {
+            let sent =
+                client.post(format!("http://{}:22379/v3/kv/{method}", self.address)).json(&body).send();
+            sent.await?.error_for_status()?.json::<Value>().await
+        };
+        // Two writes, so that even a watch that has seen everything is behind.
+        let write =
+            async || call("put", json!({"key": BASE64_STANDARD.encode("tick")})).await.expect("a write");
+        write().await;
+        let revision = write().await["header"]["revision"].take();
+        call("compaction", json!({"revision": revision, "physical": true})).await.expect("a compaction");
+    }
+
     /// Starts kube-controller-manager with the cluster's CA and flags such as `--controllers=csrsigning`.
     pub fn controller_manager(&self, flags: &[&str]) -> Process {
         let mut command = Command::new("kube-controller-manager");

@@ -1,5 +1,6 @@
 //! CertificateSigningRequests of any shape, encoded without nodeseal's own code.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -21,6 +22,7 @@ pub const PATH: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 #[derive(Clone, Debug)]
 pub struct Csr {
     name: Option<String>,
+    labels: BTreeMap<String, String>,
     signer: String,
     user: String,
     groups: Vec<String>,
@@ -50,6 +52,7 @@ impl Csr {
     pub fn client(signer: &str, subject: &str) -> Self {
         Self {
             name: None,
+            labels: BTreeMap::new(),
             signer: signer.into(),
             user: "someone".into(),
             groups: Vec::new(),
@@ -65,6 +68,12 @@ impl Csr {
     /// With this name instead of a generated one.
     pub fn named(self, name: &str) -> Self {
         Self { name: Some(name.into()), ..self }
+    }
+
+    /// With one more label.
+    pub fn labelled(mut self, key: &str, value: &str) -> Self {
+        self.labels.insert(key.into(), value.into());
+        self
     }
 
     /// From another requester.
@@ -129,9 +138,14 @@ impl Csr {
 
     /// Files it through an administrator's client, as its requester. Returns what was stored.
     pub async fn file(&self, admin: &kube::Client) -> Value {
+        admin.request(self.post()).await.unwrap_or_else(|error| panic!("filing {self:?}: {error}"))
+    }
+
+    /// What [`Csr::file`] sends.
+    pub fn post(&self) -> http::Request<Vec<u8>> {
         let pem = self.pem.clone().unwrap_or_else(|| self.pem(&KeyKind::P256.generate()));
         let object = json!({
-            "metadata": {"name": self.name, "generateName": self.name.is_none().then_some("csr-")},
+            "metadata": {"name": self.name, "generateName": self.name.is_none().then_some("csr-"), "labels": self.labels},
             "spec": {
                 "signerName": self.signer,
                 "request": BASE64_STANDARD.encode(pem),
@@ -142,8 +156,7 @@ impl Csr {
         let request = http::Request::post(PATH).header("Impersonate-User", &self.user);
         let request =
             self.groups.iter().fold(request, |so_far, group| so_far.header("Impersonate-Group", group));
-        let request = request.body(object.to_string().into_bytes()).expect("a valid request");
-        admin.request(request).await.unwrap_or_else(|error| panic!("filing {self:?}: {error}"))
+        request.body(object.to_string().into_bytes()).expect("a valid request")
     }
 }
 

@@ -3,8 +3,10 @@
 mod attested;
 mod desk;
 mod gardener;
+mod leases;
 mod limits;
 mod name_rules;
+mod policy_sets;
 pub(crate) mod relay;
 mod reporting;
 mod resilience;

@@ -1,11 +1,13 @@
-//! Stands between a host and its API server, to see its writes and to hold back what its caches watch.
+//! Stands between a host and its API server, to see its writes and to hold back or end its watches.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use bytes::Bytes;
 use futures::StreamExt;
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
-use hyper::body::Incoming;
+use hyper::body::{Frame, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
@@ -20,6 +22,8 @@ pub(crate) struct Relay {
     writes: Mutex<Vec<String>>,
     /// Paths that contain any of these get nothing from their watches.
     frozen: watch::Sender<&'static [&'static str]>,
+    severed: watch::Sender<bool>,
+    expiries: AtomicUsize,
 }
 
 impl Relay {
@@ -29,7 +33,8 @@ impl Relay {
         let mut config = kube::Config::try_from(config).unwrap();
         config.proxy_url = None;
         let (upstream, frozen) = (config.try_into().unwrap(), watch::Sender::new(&[][..]));
-        let relay = Arc::new(Self { upstream, writes: Mutex::default(), frozen });
+        let (writes, severed, expiries) = Default::default();
+        let relay = Arc::new(Self { upstream, writes, frozen, severed, expiries });
 
         let listener = TcpListener::bind((loopback::address(), 0)).await.unwrap();
         let server = format!("http://{}", listener.local_addr().unwrap());
@@ -48,14 +53,24 @@ impl Relay {
         self.frozen.send_replace(resources);
     }
 
+    /// Ends every watch as a time-out does, and keeps those that resume waiting; or lets them through.
+    pub(crate) fn sever(&self, is_severed: bool) {
+        self.severed.send_replace(is_severed);
+    }
+
+    /// How many watches the API server has ended with 410.
+    pub(crate) fn expiries(&self) -> usize {
+        self.expiries.load(Ordering::Relaxed)
+    }
+
     /// The path of each write since the last call.
-    pub(super) fn writes(&self) -> Vec<String> {
+    pub(crate) fn writes(&self) -> Vec<String> {
         std::mem::take(&mut self.writes.lock())
     }
 
     async fn serve(self: Arc<Self>, listener: TcpListener) {
         while let Ok((socket, _)) = listener.accept().await {
-            let relay = self.clone();
+            let (relay, _) = (self.clone(), socket.set_nodelay(true));
             let service = service_fn(move |request| relay.clone().pass(request));
             tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
         }
@@ -64,7 +79,7 @@ impl Relay {
     async fn pass(
         self: Arc<Self>,
         request: Request<Incoming>,
-    ) -> anyhow::Result<Response<impl hyper::body::Body<Data = bytes::Bytes, Error = kube::Error>>> {
+    ) -> anyhow::Result<Response<impl hyper::body::Body<Data = Bytes, Error = kube::Error>>> {
         let (mut head, body) = request.into_parts();
         head.headers.remove(http::header::HOST);
         let (path, is_watch) = (head.uri.path().to_owned(), head.uri.to_string().contains("watch=true"));
@@ -72,8 +87,14 @@ impl Relay {
             self.writes.lock().push(path.clone());
         }
         let body = body.collect().await?.to_bytes();
+        let mut severed = self.severed.subscribe();
+        severed.wait_for(|is_severed| !(is_watch && *is_severed)).await?;
+        let end = async move { _ = severed.wait_for(|is_severed| is_watch && *is_severed).await.map(drop) };
         let response = self.upstream.send(Request::from_parts(head, body.into())).await?;
-        let hold = move |frame| {
+        let hold = move |frame: Result<Frame<Bytes>, kube::Error>| {
+            let data = frame.as_ref().ok().and_then(Frame::data_ref);
+            let has_expired = data.is_some_and(|data| data.trim_ascii_end().ends_with(br#""code":410}}"#));
+            self.expiries.fetch_add(has_expired.into(), Ordering::Relaxed);
             let (mut frozen, path) = (self.frozen.subscribe(), path.clone());
             async move {
                 let flows = |frozen: &&[&str]| !is_watch || !frozen.iter().any(|name| path.contains(name));
@@ -81,6 +102,6 @@ impl Relay {
                 frame
             }
         };
-        Ok(response.map(|body| StreamBody::new(BodyStream::new(body).then(hold))))
+        Ok(response.map(|body| StreamBody::new(BodyStream::new(body).then(hold).take_until(end))))
     }
 }

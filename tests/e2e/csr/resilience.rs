@@ -1,8 +1,7 @@
-//! Stale caches, backlogs, replicas and crashes.
+//! Stale caches, backlogs, a full disk and crashes.
 
 use nodeseal_tests::csr::{CLIENT, Csr, SERVING};
-use nodeseal_tests::{Host, eventually, until};
-use rustix::process::Signal;
+use nodeseal_tests::{Disk, eventually, until};
 
 use super::desk::{Desk, YES, conditions};
 use super::gardener::agent;
@@ -66,40 +65,18 @@ async fn a_backlog_does_not_hold_up_another_requester() {
 }
 
 #[tokio::test]
-async fn one_replica_works_at_a_time_and_another_takes_over() {
-    let kubernetes = "kubernetes: {namespace: replicas, leaseDuration: 8s}";
-    let config =
-        format!("{kubernetes}\nsigners: {{{SERVING}: {{authority: kubernetes-ca, policies: [{YES}]}}}}");
-    let mut desk = Desk::open(&config).await;
-    let request = Csr::serving("relay", "relay");
-    desk.certificate(&request).await;
-    let mut second = Host::start(desk.cluster, nodeseal_tests::yaml(&config)).await;
-    let holder = async |desk: &Desk| {
-        let lease = desk.cluster.get("coordination.k8s.io/v1", "Lease", "replicas/nodeseal-csr").await;
-        lease.unwrap()["spec"]["holderIdentity"].clone()
-    };
-    let first = holder(&desk).await;
-    desk.certificate(&request).await;
-    assert_eq!(second.audit().len(), 0);
-
-    // A leader that stalls loses the Lease, and decides nothing twice when it wakes.
-    desk.process().signal(Signal::STOP);
-    let name = desk.file(&request).await;
-    let certificate = desk.issued(&name).await;
-    desk.process().signal(Signal::CONT);
-    until("it steps down", async || desk.process().log().contains("lost the Lease")).await;
-    assert_eq!(desk.issued(&name).await, certificate);
-
-    // One that is told to stop hands over.
-    let successor = holder(&desk).await;
-    assert_ne!(successor, first);
-    assert!(second.terminate().await.success());
-    assert_ne!(holder(&desk).await, successor);
-    desk.certificate(&request).await;
-
-    second.serve().await;
-    desk.kill();
-    desk.certificate(&request).await;
+async fn a_verdict_that_a_full_disk_kept_from_the_audit_log_is_entered_later() {
+    let mut desk =
+        Desk::new(&format!("signers: {{{SERVING}: {{policies: [{{plugin: builtin:attested-node}}]}}}}"))
+            .await;
+    let disk = Disk::new(64).await;
+    disk.hold_audit_log(&desk);
+    disk.fill();
+    desk.start().await;
+    let name = desk.file(&Csr::serving("unheard", "unheard")).await;
+    desk.event(&name, "AuditUnavailable").await;
+    disk.free();
+    desk.reaches(&name, "abstained NeverAttested").await;
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
-//! The door under load, without its API server, and while it shuts down.
+//! The door under load, without its API server or its disk, and while it shuts down.
 
 use futures::future::join_all;
 use nodeseal_tests::azure::{Azure, Fault, Vm};
-use nodeseal_tests::{Cluster, Door, certificate_request, until};
+use nodeseal_tests::{Cluster, Disk, Door, certificate_request, until};
 use rustix::process::Signal;
 use tokio::net::TcpStream;
 
@@ -57,6 +57,33 @@ async fn without_the_api_server_nothing_is_issued_and_nobody_is_refused() {
     door.join(&vm).await.deferred();
     cluster.start_api_server().await;
     until("joins work again", async || door.join(&vm).await.status == 200).await;
+}
+
+#[tokio::test]
+async fn a_full_disk_issues_nothing_tears_no_entry_and_only_delays_a_reload() {
+    let disk = Disk::new(64).await;
+    let door = Door::start_with(|door| disk.hold_audit_log(&door.host)).await;
+    let vm = door.azure.add(Vm::new("unrecordable"));
+    disk.fill();
+    until("the log's last page is full", async || {
+        let answer = door.join(&vm).await;
+        assert!(answer.status != 200 || answer.audit["outcome"] == "issued", "{answer:#?}");
+        answer.body.starts_with("AuditUnavailable")
+    })
+    .await;
+    assert!(door.host.dir.read("audit.jsonl").ends_with("}\n"));
+
+    // What is left of the page may hold the entries of a reload's own certificates.
+    let reloads = async || door.host.metric("nodeseal_reloads_total", &[]).await;
+    let is_failing = async || door.host.metric("nodeseal_reload_failing", &[]).await == 1.0;
+    while !is_failing().await {
+        let before = reloads().await;
+        door.host.process().signal(Signal::HUP);
+        until("the reload has ended", async || reloads().await > before).await;
+    }
+    disk.free();
+    until("it is made up for", async || !is_failing().await).await;
+    until("joins work again", async || door.join(&vm).await.audit["outcome"] == "issued").await;
 }
 
 #[tokio::test]

@@ -93,23 +93,6 @@ async fn a_name_stays_with_a_living_instance_until_it_is_forgotten() {
 }
 
 #[tokio::test]
-async fn two_hosts_give_one_name_to_one_instance_only() {
-    let first = Door::start().await;
-    let mut second = Door::new(first.cluster, first.azure.clone());
-    second.host.install(first.cluster).await;
-    second.host.serve().await;
-    for round in 0..8 {
-        let name = format!("race-{round}");
-        let (a, b) = (first.azure.add(Vm::new(&name)), first.azure.add(Vm::new(&name)));
-        let (to_a, to_b) = tokio::join!(first.join(&a), second.join(&b));
-        let (winner, won, lost) = if to_a.status == 200 { (a, to_a, to_b) } else { (b, to_b, to_a) };
-        won.granted();
-        assert!([403, 503].contains(&lost.status), "{lost:#?}");
-        assert_eq!(first.cluster.record(&name).await.unwrap()["spec"]["instanceID"], winner.vm_id);
-    }
-}
-
-#[tokio::test]
 async fn a_ban_holds_for_the_name_and_for_the_instance() {
     let door = Door::start_with(add_unruly_verifier).await;
     let join = async |name, instance| {

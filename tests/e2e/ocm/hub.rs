@@ -50,7 +50,8 @@ impl Hub {
         }
         cluster.apply(ocm::cluster_role("reader", &["list"])).await;
         cluster.apply(ocm::cluster_role("writer", &["create"])).await;
-        cluster.apply_yaml(RIGHTS).await;
+        cluster.apply_yaml(NOTES).await;
+        cluster.open_to_requests().await;
 
         let policies = json!([{"plugin": "builtin:ocm", "settings": {"proxies": ["grpc-server"]}}]);
         let config = json!({
@@ -139,20 +140,9 @@ pub(super) async fn may_read(access: &Kubeconfig, namespace: &str) -> bool {
     }
 }
 
-const RIGHTS: &str = "
+const NOTES: &str = "
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {namespace: shared, name: notes}
 rules: [{apiGroups: [''], resources: [configmaps], verbs: [list]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata: {name: requester}
-rules: [{apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [create]}]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata: {name: requester}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: requester}
-subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: 'system:authenticated'}]
 ";
