@@ -1,9 +1,10 @@
 //! One suite for every cloud: the real `nodeseal join` and one host, against that cloud's mock.
 
+mod openstack;
 mod stage;
 
 use nodeseal_tests::Certificate;
-use nodeseal_tests::cloud::{Instance, MockCloud};
+use nodeseal_tests::cloud::{self, IdOnly, Instance, MockCloud};
 use serde_json::json;
 
 use self::stage::{JOINED, Stage};
@@ -19,6 +20,11 @@ macro_rules! clouds {
 
 clouds! {
     azure: nodeseal_tests::azure::Azure,
+    digitalocean: IdOnly<cloud::DigitalOcean>,
+    hetzner: IdOnly<cloud::Hetzner>,
+    linode: IdOnly<cloud::Linode>,
+    openstack: IdOnly<cloud::OpenStack>,
+    scaleway: IdOnly<cloud::Scaleway>,
 }
 
 async fn suite<C: MockCloud>() {

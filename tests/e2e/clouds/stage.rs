@@ -45,7 +45,7 @@ impl<C: MockCloud> Stage<C> {
         expect(join.env("TOKEN", format!("{} {token}", C::SCHEME)), expected).await;
     }
 
-    fn join(&self, machine: &Instance, identity: &[&str]) -> Command {
+    pub(crate) fn join(&self, machine: &Instance, identity: &[&str]) -> Command {
         let mut join = nodeseal(&["join", "--cluster", CLUSTER_NAME, "--ca", "ca.crt", "--attempts", "1"]);
         join.current_dir(self.host.dir.path()).args(identity).args(["--out", &machine.name]);
         join.args(["--server", &self.host.join_address().to_string(), "--api-server", &self.cluster.url()]);
@@ -55,7 +55,7 @@ impl<C: MockCloud> Stage<C> {
 }
 
 /// `expected` is [`JOINED`], `<status> <code>`, or the code of any deferral. Only deferrals may come first.
-async fn expect(join: &Command, expected: &str) {
+pub(crate) async fn expect(join: &Command, expected: &str) {
     let mut answers = Vec::new();
     for _ in 0..60 {
         let outcome = run(join).await;

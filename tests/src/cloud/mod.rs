@@ -1,12 +1,24 @@
 //! What every mock cloud can do, so that one suite runs against them all.
 
 mod azure;
+mod digitalocean;
+mod hetzner;
+mod id_only;
+mod linode;
+mod openstack;
+mod scaleway;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::Command;
 
 use serde_json::{Value, json};
 
+pub use self::digitalocean::DigitalOcean;
+pub use self::hetzner::Hetzner;
+pub use self::id_only::{IdOnly, Vendor};
+pub use self::linode::Linode;
+pub use self::openstack::OpenStack;
+pub use self::scaleway::Scaleway;
 use crate::azure::CALLBACK_PORT;
 use crate::{CLUSTER_NAME, loopback};
 

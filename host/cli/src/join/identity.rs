@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
-use nodeseal_join::node::cloud::{self, AzureTokenForm, Metadata};
+use nodeseal_join::node::cloud::{self, AzureTokenForm, Metadata, OpenStack, Scaleway};
 use nodeseal_join::node::{EnrolledKey, Identity, TokenCommand};
 use url::Url;
 
@@ -25,6 +25,9 @@ pub(super) struct IdentityArgs {
     /// For azure, the form of the token, which the server must accept [default: vm-id]
     #[arg(long, value_name = "FORM")]
     token_form: Option<TokenForm>,
+    /// For openstack, where the config drive is mounted; it is read instead of the metadata service
+    #[arg(long, value_name = "DIR", conflicts_with = "metadata_url")]
+    config_drive: Option<PathBuf>,
     /// For enrolled-key, the P-256 private key, as SEC1 or PKCS#8 PEM
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
@@ -36,7 +39,12 @@ pub(super) struct IdentityArgs {
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Verifier {
     Azure,
+    Digitalocean,
     EnrolledKey,
+    Hetzner,
+    Linode,
+    Openstack,
+    Scaleway,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -55,6 +63,18 @@ impl IdentityArgs {
         let metadata = || self.metadata(Metadata::USUAL_URL);
         Ok(match verifier {
             Verifier::Azure => Box::new(cloud::Azure { metadata: metadata()?, form: self.token_form() }),
+            Verifier::Digitalocean => Box::new(cloud::DigitalOcean(metadata()?)),
+            Verifier::Hetzner => Box::new(cloud::Hetzner(metadata()?)),
+            Verifier::Linode => Box::new(cloud::Linode(metadata()?)),
+            Verifier::Openstack => Box::new(match &self.config_drive {
+                Some(drive) => OpenStack::ConfigDrive(load(
+                    "--config-drive",
+                    &drive.join(OpenStack::DOCUMENT),
+                    |json| serde_json::from_slice(json),
+                )?),
+                None => OpenStack::Service(metadata()?),
+            }),
+            Verifier::Scaleway => Box::new(Scaleway(self.metadata(Scaleway::METADATA_URL)?)),
             Verifier::EnrolledKey => {
                 let key = self.key.as_ref().context("--verifier enrolled-key needs --key FILE")?;
                 Box::new(load("--key", key, |pem| EnrolledKey::new(pem, &self.name()))?)
@@ -71,6 +91,7 @@ impl IdentityArgs {
     fn refuse_stray_flags(&self) -> anyhow::Result<()> {
         let flags = [
             ("--token-form", self.token_form.is_some(), Verifier::Azure),
+            ("--config-drive", self.config_drive.is_some(), Verifier::Openstack),
             ("--key", self.key.is_some(), Verifier::EnrolledKey),
             ("--name", self.name.is_some(), Verifier::EnrolledKey),
         ];

@@ -19,13 +19,16 @@ pub trait IdOnly: Plugin {
     fn parse_provider_id(&self, provider_id: &str) -> Option<Self::Id>;
 
     /// Asks the cloud. A join has a `peer`, which is where it came from, and a look-up has none.
+    /// A machine without a callback address can be looked up, and must wait to join.
     fn attest(&self, id: &Self::Id, cluster: &str, peer: Option<IpAddr>) -> Attestation;
 }
 
 impl<C: IdOnly> Verifier for C {
     fn verify(&self, claim: &Claim) -> Result<Machine, Rejection> {
         let id = C::parse_id(&claim.token).or_refuse("MalformedToken", "the token is not a machine's ID")?;
-        verified(&id, self.attest(&id, &claim.cluster_name, Some(claim.peer.to_canonical())))
+        let machine = verified(&id, self.attest(&id, &claim.cluster_name, Some(claim.peer.to_canonical())))?;
+        let address = machine.callback_address;
+        machine.called_back_at(address)
     }
 
     fn lookup(&self, query: &Query) -> Result<Finding, Retry> {

@@ -1,0 +1,76 @@
+defaults:
+  verify: {scheme: x-digitalocean-droplet-id, token: "42", peer: 10.0.0.4}
+  http:
+    - &get
+      path: /v2/droplets/42
+      body:
+        droplet: &droplet
+          id: 42
+          name: nodes.demo.example
+          status: active
+          created_at: "2026-01-30T23:55:00Z"
+          size_slug: s-2vcpu-4gb
+          region: {slug: fra1}
+          networks:
+            v4: [{ip_address: 192.0.2.1, type: public}, {ip_address: 10.0.0.4, type: private}]
+            v6: [{ip_address: "2001:db8::1", type: public}]
+          tags: ["KubernetesCluster:demo-example", "kops-instancegroup:nodes", "kops-instance-role:Node"]
+cases:
+  - name: names the node after its private address
+    expect:
+      attested:
+        instanceId: "42"
+        providerId: digitalocean://42
+        nodeName: 10.0.0.4
+        group: nodes
+        dnsNames: [nodes.demo.example]
+        addresses: [192.0.2.1, 10.0.0.4, "2001:db8::1"]
+        callbackAddress: 10.0.0.4
+        attributes: {created: "2026-01-30T23:55:00Z", zone: fra1, size: s-2vcpu-4gb}
+  - name: names the node after the Droplet
+    settings: {nodeNames: name}
+    http: [{<<: *get, body: {droplet: {<<: *droplet, name: Worker-1}}}]
+    expect: {attested: {nodeName: worker-1, dnsNames: [worker-1], callbackAddress: 10.0.0.4}}
+  - name: waits for a private address
+    http: [{<<: *get, body: {droplet: {<<: *droplet, networks: {}}}}]
+    expect: {retry: {code: NoAddress}}
+  - name: waits for a new Droplet
+    http: [{<<: *get, body: {droplet: {<<: *droplet, status: new}}}]
+    expect: {retry: {code: NotRunningYet}}
+
+  - name: admits a worker of kOps 1.35, which has no role, whatever the case of its keys
+    http: &no-role
+      - {<<: *get, body: {droplet: {<<: *droplet, tags: ["kubernetescluster:demo-example", "kops-instancegroup:nodes"]}}}
+    expect: attested
+  - name: requires a role under a key of the operator's
+    settings: {tags: {role: role}}
+    http: *no-role
+    expect: {refused: {code: NotAWorker}}
+  - name: refuses a bastion
+    http:
+      - <<: *get
+        body: {droplet: {<<: *droplet, tags: ["KubernetesCluster:demo-example", "kops-instance-role:Bastion"]}}
+    expect: {refused: {code: NotAWorker}}
+  - name: refuses two groups
+    http:
+      - <<: *get
+        body: {droplet: {<<: *droplet, tags: ["KubernetesCluster:demo-example", "kops-instancegroup:a", "kops-instancegroup:b"]}}
+    expect: {refused: {code: NoInstanceGroup}}
+  - name: does not take a longer key for the cluster's
+    http: [{<<: *get, body: {droplet: {<<: *droplet, tags: ["KubernetesCluster-Master:demo-example"]}}}]
+    expect: {refused: {code: WrongCluster}}
+  - name: refuses a cluster whose name makes the same tag
+    cluster: demo-example
+    expect: {refused: {code: WrongCluster, message: "42 is named for the cluster demo.example, not demo-example"}}
+
+  - name: a token that may not read is no verdict
+    http: [{<<: *get, status: 403, body: {id: forbidden}}]
+    expect: {retry: {code: AccessDenied}}
+  - name: refuses a path
+    verify: {token: 42/backups}
+    http: []
+    expect: {refused: {code: MalformedToken}}
+  - name: does not know another cloud's provider ID
+    lookup: {id: {provider: "linode://42"}}
+    http: []
+    expect: unknown

@@ -1,0 +1,151 @@
+//! Attests Droplets from kOps's `x-digitalocean-droplet-id` token, which is a Droplet's ID.
+
+use std::net::IpAddr;
+
+use nodeseal_plugin_sdk::cloud::{self, Api, Attestation, Convention, IdOnly, TagKeys, Tags};
+use nodeseal_plugin_sdk::http::Endpoint;
+use nodeseal_plugin_sdk::verifier::{OrReject, Rejection, refuse};
+use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, export};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const API: Api = Api { cloud: "DigitalOcean", error_code: "/id", is_not_found: |code| code == "not_found" };
+/// Before 1.36 kOps gave no Droplet a role, and marked only the control plane, with [`CONTROL_PLANE`].
+const KOPS: Convention =
+    Convention::new("KubernetesCluster", "kops-instancegroup", "kops-instance-role").workers_may_lack_role();
+const CONTROL_PLANE: &str = "KubernetesCluster-Master";
+const PROVIDER: &str = "digitalocean://";
+
+/// Attests the Droplets of the DigitalOcean team that the API token belongs to.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct DigitalOcean {
+    /// What a Node is named after.
+    node_names: NodeNames,
+    /// The tags that mark a Droplet as a worker of the cluster. Each is a key, a colon and a value.
+    tags: TagKeys,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+enum NodeNames {
+    /// The Droplet's private address, as under kOps.
+    #[default]
+    Ip,
+    /// The Droplet's name, as under kubeadm.
+    Name,
+}
+
+export!(DigitalOcean: Verifier);
+
+impl Plugin for DigitalOcean {
+    const NAME: &str = "digitalocean";
+    type Settings = Self;
+
+    fn load(settings: Self, _cluster_name: &str) -> Result<Self, String> {
+        settings.tags.check().map(|()| settings)
+    }
+
+    fn propose(&self) -> Proposal {
+        let api = Endpoint::new(Api::ENDPOINT)
+            .url("https://api.digitalocean.com")
+            .credential(r#"{"bearer": {"env": "DIGITALOCEAN_ACCESS_TOKEN"}}"#)
+            .method("GET")
+            .path("/v2/droplets/*")
+            .cache_seconds(5)
+            // Within both of a token's limits: 250 requests a minute, and 5,000 an hour.
+            .quota(80, 170);
+        Proposal::new().tokens("x-digitalocean-droplet-id").call(api)
+    }
+}
+
+impl IdOnly for DigitalOcean {
+    type Id = u64;
+
+    fn parse_id(text: &str) -> Option<u64> {
+        cloud::decimal(text)
+    }
+
+    fn parse_provider_id(&self, provider_id: &str) -> Option<u64> {
+        cloud::decimal(provider_id.strip_prefix(PROVIDER)?)
+    }
+
+    fn attest(&self, id: &u64, cluster: &str, _peer: Option<IpAddr>) -> Attestation {
+        let Some(Reply { droplet }) = API.get(&format!("/v2/droplets/{id}"))? else { return Ok(None) };
+        let group = self.worker_group(*id, &droplet, cluster)?;
+        cloud::require_running(id, &droplet.status, &["active"], &["off", "archive"])?;
+
+        let networks = || droplet.networks.v4.iter().chain(&droplet.networks.v6);
+        let private =
+            networks().find(|network| network.r#type == "private").map(|network| network.ip_address);
+        let name = match self.node_names {
+            NodeNames::Ip => {
+                &private.or_retry("NoAddress", format_args!("{id} has no private address"))?.to_string()
+            }
+            NodeNames::Name => &droplet.name,
+        };
+        let provider_id = Some(format!("{PROVIDER}{id}"));
+        let machine = Machine { provider_id, group, callback_address: private, ..Machine::new(id, name)? }
+            .with_dns_names([&droplet.name])
+            .with_addresses(networks().map(|network| network.ip_address))
+            .with_attributes([
+                ("created", Some(&*droplet.created_at)),
+                ("zone", Some(&droplet.region.slug)),
+                ("size", Some(&droplet.size_slug)),
+            ]);
+        Ok(Some(machine))
+    }
+}
+
+impl DigitalOcean {
+    fn worker_group(&self, id: u64, droplet: &Droplet, cluster: &str) -> Result<Option<String>, Rejection> {
+        // A tag cannot hold a dot.
+        let as_tag = |cluster: &str| cluster.replace('.', "-");
+        let tags = Tags::list(&droplet.tags, ':').ignoring_case();
+        let group = self.tags.worker_group(&KOPS, id, &tags, &as_tag(cluster))?;
+        if !tags.values(CONTROL_PLANE).is_empty() {
+            return refuse("NotAWorker", format_args!("{id} has the tag {CONTROL_PLANE}"));
+        }
+        // So `a.b-c` and `a-b.c` share one. kOps names a worker `<group>.<cluster>`, which tells them apart.
+        match group.as_deref().and_then(|group| droplet.name.strip_prefix(group)?.strip_prefix('.')) {
+            Some(twin) if twin != cluster && as_tag(twin) == as_tag(cluster) => {
+                refuse("WrongCluster", format_args!("{id} is named for the cluster {twin}, not {cluster}"))
+            }
+            _ => Ok(group),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    droplet: Droplet,
+}
+
+#[derive(Deserialize)]
+struct Droplet {
+    name: String,
+    status: String,
+    created_at: String,
+    size_slug: String,
+    region: Region,
+    tags: Vec<String>,
+    networks: Networks,
+}
+
+#[derive(Deserialize)]
+struct Region {
+    slug: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Networks {
+    v4: Vec<Network>,
+    v6: Vec<Network>,
+}
+
+#[derive(Deserialize)]
+struct Network {
+    ip_address: IpAddr,
+    r#type: String,
+}

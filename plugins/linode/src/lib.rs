@@ -1,0 +1,133 @@
+//! Attests Linodes from kOps's `x-linode-instance-id` token, which is a Linode's ID.
+
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use nodeseal_plugin_sdk::cloud::{self, Api, Attestation, Convention, IdOnly, TagKeys, Tags};
+use nodeseal_plugin_sdk::http::Endpoint;
+use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, export};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const API: Api = Api {
+    cloud: "Linode",
+    error_code: "/errors/0/reason",
+    is_not_found: |reason| reason.eq_ignore_ascii_case("Not found"),
+};
+const KOPS: Convention =
+    Convention::new("kops.k8s.io/cluster", "kops.k8s.io/instance-group", "kops.k8s.io/instance-role");
+const PROVIDER: &str = "linode://";
+
+/// Attests the Linodes that the API token can read.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct Linode {
+    /// The tags that mark a Linode as a worker of the cluster. Each is a key, a colon and a value.
+    tags: TagKeys,
+}
+
+export!(Linode: Verifier);
+
+impl Plugin for Linode {
+    const NAME: &str = "linode";
+    type Settings = Self;
+
+    fn load(settings: Self, _cluster_name: &str) -> Result<Self, String> {
+        settings.tags.check().map(|()| settings)
+    }
+
+    fn propose(&self) -> Proposal {
+        let api = Endpoint::new(Api::ENDPOINT)
+            .url("https://api.linode.com")
+            .credential(r#"{"bearer": {"env": "LINODE_TOKEN"}}"#)
+            .method("GET")
+            .path("/v4/linode/instances/*")
+            .path("/v4/linode/instances/*/ips")
+            .cache_seconds(5)
+            // Together, a user's 1,600 requests a minute.
+            .quota(1400, 200);
+        Proposal::new().tokens("x-linode-instance-id").call(api)
+    }
+}
+
+impl IdOnly for Linode {
+    type Id = u64;
+
+    fn parse_id(text: &str) -> Option<u64> {
+        cloud::decimal(text)
+    }
+
+    fn parse_provider_id(&self, provider_id: &str) -> Option<u64> {
+        cloud::decimal(provider_id.strip_prefix(PROVIDER)?)
+    }
+
+    fn attest(&self, id: &u64, cluster: &str, _peer: Option<IpAddr>) -> Attestation {
+        let path = format!("/v4/linode/instances/{id}");
+        let Some(linode) = API.get::<Instance>(&path)? else { return Ok(None) };
+        let group = self.tags.worker_group(&KOPS, id, &Tags::list(&linode.tags, ':'), cluster)?;
+        let stopped = ["shutting_down", "offline", "stopped", "deleting", "billing_suspension"];
+        cloud::require_running(id, &linode.status, &["running"], &stopped)?;
+        let machine = Machine::new(id, &linode.label)?;
+
+        // The Linode itself does not list its VPC addresses, and kOps gives it no other private one.
+        let Some(Networking { ipv4, ipv6 }) = API.get(&format!("{path}/ips"))? else { return Ok(None) };
+        let vpc = Vec::from_iter([ipv4, ipv6].into_iter().flatten().flat_map(|family| family.vpc).flatten());
+        let in_use = vpc.iter().filter(|vpc| vpc.active).filter_map(|vpc| vpc.address);
+        let callback_address = linode.ipv4.iter().copied().filter(cloud::is_private).chain(in_use).next();
+
+        let provider_id = Some(format!("{PROVIDER}{id}"));
+        let machine = Machine { provider_id, group, callback_address, ..machine }
+            .with_addresses(vpc.iter().flat_map(VpcAddress::all))
+            .with_addresses(linode.ipv4.into_iter().chain(linode.ipv6.map(|net| net.addr())))
+            .with_attributes([
+                ("created", Some(&*format!("{}Z", linode.created))),
+                ("zone", Some(&linode.region)),
+                ("size", linode.r#type.as_deref()),
+            ]);
+        Ok(Some(machine))
+    }
+}
+
+#[derive(Deserialize)]
+struct Instance {
+    label: String,
+    status: String,
+    /// In UTC, which it does not say.
+    created: String,
+    region: String,
+    r#type: Option<String>,
+    tags: Vec<String>,
+    ipv4: Vec<IpAddr>,
+    ipv6: Option<IpNet>,
+}
+
+#[derive(Deserialize)]
+struct Networking {
+    ipv4: Option<Family>,
+    ipv6: Option<Family>,
+}
+
+#[derive(Deserialize)]
+struct Family {
+    vpc: Option<Vec<VpcAddress>>,
+}
+
+#[derive(Deserialize)]
+struct VpcAddress {
+    /// None for a routed range.
+    address: Option<IpAddr>,
+    ipv6_addresses: Option<Vec<Slaac>>,
+    /// False for an interface of a configuration profile that is not booted.
+    active: bool,
+}
+
+impl VpcAddress {
+    fn all(&self) -> impl Iterator<Item = IpAddr> {
+        self.address.into_iter().chain(self.ipv6_addresses.iter().flatten().map(|ipv6| ipv6.slaac_address))
+    }
+}
+
+#[derive(Deserialize)]
+struct Slaac {
+    slaac_address: IpAddr,
+}

@@ -1,0 +1,135 @@
+//! Attests OpenStack servers from kOps's `x-openstack-id` token, which is a server's ID.
+//!
+//! nodeup answers no callback on OpenStack. All that ties it to the server is the address that it calls from.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use nodeseal_plugin_sdk::cloud::{self, Api, Attestation, Convention, IdOnly, TagKeys, Tags};
+use nodeseal_plugin_sdk::http::Endpoint;
+use nodeseal_plugin_sdk::verifier::{OrReject, refuse};
+use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, export};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+const API: Api = Api {
+    cloud: "OpenStack",
+    error_code: "/itemNotFound/message",
+    // A wrong path gets "The resource could not be found."
+    is_not_found: |message| message.starts_with("Instance "),
+};
+const KOPS: Convention = Convention::new("KubernetesCluster", "KopsInstanceGroup", "KopsRole");
+const PROVIDER: &str = "openstack://";
+const RUNNING: [&str; 4] = ["ACTIVE", "MIGRATING", "PASSWORD", "VERIFY_RESIZE"];
+const STOPPED: [&str; 8] =
+    ["ERROR", "PAUSED", "RESCUE", "SHELVED", "SHELVED_OFFLOADED", "SHUTOFF", "SOFT_DELETED", "SUSPENDED"];
+
+/// Attests the servers of one OpenStack region.
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+struct OpenStack {
+    /// The ID of the project that holds the workers. By default, any that the credential can read.
+    project: Option<String>,
+    /// The region's name, if the cloud controller manager writes it into provider IDs (`OS_CCM_REGIONAL`).
+    provider_id_region: String,
+    /// The metadata that marks a server as a worker of the cluster.
+    tags: TagKeys,
+}
+
+export!(OpenStack: Verifier);
+
+impl Plugin for OpenStack {
+    const NAME: &str = "openstack";
+    type Settings = Self;
+
+    fn load(settings: Self, _cluster_name: &str) -> Result<Self, String> {
+        settings.tags.check().map(|()| settings)
+    }
+
+    fn propose(&self) -> Proposal {
+        let api = Endpoint::new(Api::ENDPOINT)
+            .credential(r#"{"keystone": {"service": "compute"}}"#)
+            .method("GET")
+            .path("/servers/*")
+            .cache_seconds(5)
+            // Each deployment sets its own limit, if any.
+            .quota(600, 100);
+        Proposal::new().tokens("x-openstack-id").call(api)
+    }
+}
+
+impl IdOnly for OpenStack {
+    type Id = String;
+
+    fn parse_id(text: &str) -> Option<String> {
+        cloud::uuid(text)
+    }
+
+    fn parse_provider_id(&self, provider_id: &str) -> Option<String> {
+        let (region, id) = provider_id.strip_prefix(PROVIDER)?.split_once('/')?;
+        cloud::uuid(id).filter(|_| region.is_empty() || region == self.provider_id_region)
+    }
+
+    fn attest(&self, id: &String, cluster: &str, peer: Option<IpAddr>) -> Attestation {
+        let reply = API.get::<Reply>(&format!("/servers/{id}"))?;
+        let Some(Reply { server }) = reply.filter(|reply| reply.server.status != "DELETED") else {
+            return Ok(None);
+        };
+        if self.project.as_ref().is_some_and(|project| *project != server.tenant_id) {
+            return refuse("WrongProject", format_args!("{id} is in the project {}", server.tenant_id));
+        }
+        let group = self.tags.worker_group(&KOPS, id, &Tags::pairs(&server.metadata), cluster)?;
+        cloud::require_running(id, &server.status, &RUNNING, &STOPPED)?;
+
+        // Neutron assigns these. The access addresses are whatever the server's owner has typed.
+        let assigned = Vec::from_iter(server.addresses.values().flatten().map(|address| address.addr));
+        let access = [&server.access_ipv4, &server.access_ipv6].into_iter().flatten();
+        let first = cloud::prefer_private(assigned.iter().copied());
+        let first = first.or_retry("NoAddress", format_args!("{id} has no address"))?;
+        if let Some(peer) = peer.filter(|peer| !assigned.contains(peer)) {
+            return refuse(
+                "WrongPeer",
+                format_args!("the request came from {peer}, and {id} has {assigned:?}"),
+            );
+        }
+
+        let provider_id = Some(format!("{PROVIDER}{}/{id}", self.provider_id_region));
+        let callback_address = peer.filter(cloud::is_private).or(Some(first));
+        let machine = Machine { provider_id, group, callback_address, ..Machine::new(id, &server.name)? }
+            .with_dns_names(server.metadata.get("hostname"))
+            .with_addresses(assigned.into_iter().chain(access.filter_map(|text| text.parse().ok())))
+            .with_attributes([
+                ("created", Some(&*server.created)),
+                ("zone", server.zone.as_deref()),
+                ("project", Some(&server.tenant_id)),
+            ]);
+        Ok(Some(machine))
+    }
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    server: Server,
+}
+
+#[derive(Deserialize)]
+struct Server {
+    name: String,
+    status: String,
+    created: String,
+    tenant_id: String,
+    metadata: BTreeMap<String, String>,
+    /// By network.
+    addresses: BTreeMap<String, Vec<Address>>,
+    #[serde(rename = "accessIPv4")]
+    access_ipv4: Option<String>,
+    #[serde(rename = "accessIPv6")]
+    access_ipv6: Option<String>,
+    #[serde(rename = "OS-EXT-AZ:availability_zone")]
+    zone: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Address {
+    addr: IpAddr,
+}

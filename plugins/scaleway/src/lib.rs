@@ -1,0 +1,124 @@
+//! Attests Scaleway Instances from kOps's `x-scaleway-instance-server-id` token, which is an Instance's ID.
+
+mod api;
+
+use std::fmt;
+use std::net::IpAddr;
+
+use nodeseal_plugin_sdk::cloud::{self, Attestation, Convention, IdOnly, TagKeys, Tags};
+use nodeseal_plugin_sdk::verifier::{Rejection, refuse};
+use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, export};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{Server, Zone};
+
+/// kOps gives only the control plane a role.
+const KOPS: Convention = Convention::new(
+    "noprefix=kops.k8s.io/cluster",
+    "noprefix=kops.k8s.io/instance-group",
+    "noprefix=kops.k8s.io/role",
+)
+.workers_may_lack_role();
+const PROVIDER: &str = "scaleway://instance/";
+
+/// Attests the Scaleway Instances of some zones.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Scaleway {
+    /// The zones that hold the workers, such as `fr-par-1`. A token names none, so they are asked in turn.
+    #[schemars(with = "Vec<String>")]
+    zones: Vec<Zone>,
+    /// The ID of the project that holds the workers. By default, any that the API key can read.
+    project: Option<String>,
+    /// The tags that mark an Instance as a worker of the cluster. Each is a key, `=` and a value.
+    #[serde(default)]
+    tags: TagKeys,
+}
+
+struct InstanceId {
+    uuid: String,
+    /// Known if it came from a provider ID.
+    zone: Option<Zone>,
+}
+
+export!(Scaleway: Verifier);
+
+impl Plugin for Scaleway {
+    const NAME: &str = "scaleway";
+    type Settings = Self;
+
+    fn load(settings: Self, _cluster_name: &str) -> Result<Self, String> {
+        if settings.zones.is_empty() {
+            return Err("zones: list the workers' zones, such as fr-par-1".into());
+        }
+        settings.tags.check()?;
+        let uuid =
+            |id: String| cloud::uuid(&id).ok_or(format!("project: {id:?} is not an ID, which is a UUID"));
+        Ok(Self { project: settings.project.map(uuid).transpose()?, ..settings })
+    }
+
+    fn propose(&self) -> Proposal {
+        Proposal::new().tokens("x-scaleway-instance-server-id").call(api::endpoint(&self.zones))
+    }
+}
+
+impl IdOnly for Scaleway {
+    type Id = InstanceId;
+
+    fn parse_id(text: &str) -> Option<InstanceId> {
+        Some(InstanceId { uuid: cloud::uuid(text)?, zone: None })
+    }
+
+    fn parse_provider_id(&self, provider_id: &str) -> Option<InstanceId> {
+        let (zone, uuid) = provider_id.strip_prefix(PROVIDER)?.split_once('/')?;
+        let zone = self.zones.iter().find(|listed| listed.as_str() == zone)?;
+        Some(InstanceId { uuid: cloud::uuid(uuid)?, zone: Some(zone.clone()) })
+    }
+
+    fn attest(&self, id: &InstanceId, cluster: &str, _peer: Option<IpAddr>) -> Attestation {
+        for zone in id.zone.as_ref().map_or(&*self.zones, std::slice::from_ref) {
+            if let Some(server) = api::server(zone, &id.uuid)? {
+                return self.worker(&id.uuid, zone, &server, cluster).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Scaleway {
+    fn worker(&self, id: &str, zone: &Zone, server: &Server, cluster: &str) -> Result<Machine, Rejection> {
+        if self.project.as_ref().is_some_and(|project| *project != server.project) {
+            return refuse("WrongProject", format_args!("{id} is in the project {}", server.project));
+        }
+        let group = self.tags.worker_group(&KOPS, id, &Tags::list(&server.tags, '='), cluster)?;
+        let stopped = ["stopping", "stopped", "stopped in place", "locked"];
+        cloud::require_running(id, &server.state, &["running"], &stopped)?;
+        let machine = Machine::new(id, &server.name)?;
+
+        let (private, public) = (api::private_addresses(zone, server)?, server.public_addresses());
+        // kOps attaches no Private Network, and dials the public address.
+        let may_be_public = server.private_nics.is_empty().then_some(&public).into_iter().flatten();
+        let callback_address = private.iter().chain(may_be_public).copied().find(IpAddr::is_ipv4);
+        let scopes = [("pub", !public.is_empty()), ("priv", server.private_ip.is_some())];
+        let scopes = scopes.into_iter().filter_map(|(scope, exists)| exists.then_some(scope));
+
+        let provider_id = Some(format!("{PROVIDER}{}/{id}", zone.as_str()));
+        Ok(Machine { provider_id, group, callback_address, ..machine }
+            .with_dns_names([&server.hostname])
+            .with_dns_names(scopes.map(|scope| format!("{id}.{scope}.instances.scw.cloud")))
+            .with_addresses(private.into_iter().chain(public))
+            .with_attributes([
+                ("created", server.creation_date.as_deref()),
+                ("zone", Some(zone.as_str())),
+                ("size", Some(&server.commercial_type)),
+                ("project", Some(&server.project)),
+            ]))
+    }
+}
+
+impl fmt::Display for InstanceId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.uuid.fmt(formatter)
+    }
+}

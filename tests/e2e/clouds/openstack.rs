@@ -1,0 +1,20 @@
+//! What only OpenStack has. `kops_client::clouds` covers nodeup, which answers no callback there.
+
+use nodeseal_tests::cloud::{IdOnly, OpenStack};
+use nodeseal_tests::run;
+use serde_json::json;
+
+use super::stage::{JOINED, Stage, expect};
+
+#[tokio::test]
+async fn joins_from_a_config_drive() {
+    let stage = Stage::<IdOnly<OpenStack>>::start().await;
+    let machine = stage.listed(|_| {});
+    let join = stage.join(&machine, &["--verifier", "openstack", "--config-drive", "drive"]);
+    let output = run(&join).await.failure();
+    assert!(output.contains("--config-drive drive/openstack/latest/meta_data.json"), "{output}");
+
+    let document = json!({"uuid": machine.uuid(), "name": machine.name});
+    stage.host.dir.write("drive/openstack/latest/meta_data.json", document.to_string());
+    expect(&join, JOINED).await;
+}
