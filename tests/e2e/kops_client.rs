@@ -1,5 +1,7 @@
 //! kOps's own client, challenge server and PKI authenticator, from `tests/kops-client`.
 
+mod clouds;
+
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::LazyLock;

@@ -133,6 +133,9 @@ func newAuthenticator() (bootstrap.Authenticator, error) {
 	if *token != "" {
 		return fixedToken(*token), nil
 	}
+	if *idCloud != "" {
+		return newIDAuthenticator()
+	}
 	text, err := os.ReadFile(*keyFile)
 	if err != nil {
 		return nil, err
