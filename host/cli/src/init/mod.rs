@@ -1,5 +1,6 @@
 //! `nodeseal init`: a commented starting configuration.
 
+mod clouds;
 mod kops;
 
 use std::fs::{self, File};
@@ -35,6 +36,16 @@ enum Profile {
     EnrolledKey,
     /// Admit Azure virtual machines
     Azure,
+    /// Admit DigitalOcean Droplets
+    Digitalocean,
+    /// Admit Hetzner Cloud servers
+    Hetzner,
+    /// Admit Linodes
+    Linode,
+    /// Admit OpenStack servers
+    Openstack,
+    /// Admit Scaleway Instances
+    Scaleway,
     /// Only approve kubelet serving certificates; needs no CA key
     Approver,
     /// Serve the joins of a kOps cluster, with --kops-config
@@ -45,12 +56,17 @@ pub(crate) fn run(Args { dir, profile, cluster, kops_version, cloud }: &Args) ->
     let is_kops = matches!(profile, Profile::Kops);
     ensure!(is_kops || kops_version.is_empty(), "--kops-version goes with --profile kops");
     let head = &include_str!("../profiles/head.yaml").replace("demo.example", cluster.as_str());
-    let joins = include_str!("../profiles/join.yaml");
+    let joins =
+        |verifiers: &str| ([head, verifiers, include_str!("../profiles/join.yaml")].join("\n"), COPY_CA);
+    let in_cloud = |starter: clouds::Starter| joins(&starter.section(cluster.as_str()));
     let (text, to_do) = match profile {
-        Profile::EnrolledKey => {
-            ([head, include_str!("../profiles/enrolled-key.yaml"), joins].join("\n"), COPY_CA)
-        }
-        Profile::Azure => ([head, include_str!("../profiles/azure.yaml"), joins].join("\n"), COPY_CA),
+        Profile::EnrolledKey => joins(include_str!("../profiles/enrolled-key.yaml")),
+        Profile::Azure => in_cloud(clouds::AZURE),
+        Profile::Digitalocean => in_cloud(clouds::DIGITALOCEAN),
+        Profile::Hetzner => in_cloud(clouds::HETZNER),
+        Profile::Linode => in_cloud(clouds::LINODE),
+        Profile::Openstack => in_cloud(clouds::OPENSTACK),
+        Profile::Scaleway => in_cloud(clouds::SCALEWAY),
         Profile::Approver => (
             [head, include_str!("../profiles/approver.yaml")].join("\n"),
             "Set your nodes' names and ranges in it",
