@@ -40,7 +40,12 @@ async fn a_bare_join_section_opens_the_door_with_its_defaults() {
 async fn check_names_the_file_the_line_and_the_key_of_a_mistake() {
     // What is replaced, by what, and the line and words of the complaint.
     let cases: [(&str, &str, u32, &[&str]); 11] = [
-        ("    key: ca.key\n", "", 3, &["authorities.kubernetes-ca: missing field `key`"]),
+        (
+            "  - plugin: builtin:enrolled-key\n    settings:",
+            "  - settings:",
+            7,
+            &["verifiers[0]: missing field `plugin`"],
+        ),
         ("  listen:", "  listn:", 11, &["listn", "listen"]),
         ("127.0.0.1:3988", "everywhere", 11, &["listen"]),
         ("[kubelet]", "[kubelet, admin]", 12, &["certificates", "admin", "kube-proxy"]),

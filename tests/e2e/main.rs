@@ -11,6 +11,7 @@ mod delivery;
 mod demo;
 mod deploy;
 mod join;
+mod keys;
 mod kit;
 mod kops;
 mod kops_client;

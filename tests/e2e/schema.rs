@@ -13,7 +13,8 @@ async fn the_committed_reference_is_what_the_types_say() {
         fs::read_to_string(paths::source(page)).unwrap() == generated,
         "{page} is stale; run: ./dev build && target/release/nodeseal schema --markdown > {page}"
     );
-    let unexplained = generated.lines().filter(|row| row.starts_with("| `") && row.ends_with("|  |"));
+    let unexplained =
+        generated.lines().filter(|row| row.ends_with("|  |  |") || row.ends_with("| required |  |"));
     assert_eq!(Vec::from_iter(unexplained), [""; 0], "these keys need a doc comment");
 }
 

@@ -10,12 +10,10 @@ use crate::setup::Setup;
 
 pub(crate) async fn run(args: &config::Args) -> anyhow::Result<String> {
     let Setup { file, verifiers, doors } = Setup::load(args, &mut Registry::default()).await?;
-    let authorities = read_authorities(&file, Vec::new()).map_err(|mistake| file.explain(mistake))?;
+    let (authorities, keys) = read_authorities(&file, None).await.map_err(|mistake| file.explain(mistake))?;
 
     let mut lines = vec![format!("cluster {}", file.config.cluster)];
-    for (name, authority) in authorities.iter() {
-        lines.push(format!("authority {name}: {}, expires {}", authority.key_type(), authority.not_after()));
-    }
+    lines.extend(keys);
     lines.extend(verifiers.iter().flat_map(describe_verifier));
     for door in &doors {
         lines.extend(door.check(&file, &authorities).map_err(|mistake| file.explain(mistake))?);

@@ -8,14 +8,14 @@ use nodeseal_cluster::{Caches, Clusters, Connection};
 use nodeseal_decision::{Audit, Corridor, ReservedNames, Verifiers};
 
 use crate::config::{At, ConfigFile, Mistake};
-use crate::doors::read_authorities;
+use crate::doors::{Keeper, read_authorities};
 use crate::setup::Setup;
 
-/// Reads the keys and plans the caches. Nothing is sent yet.
-pub(crate) async fn build(setup: &Setup, audit: Audit) -> Result<Arc<Corridor>, Mistake> {
+/// Reads the keys and plans the caches.
+pub(crate) async fn build(setup: &Setup, audit: Audit, keeper: &Keeper) -> Result<Arc<Corridor>, Mistake> {
     let file = &setup.file;
     let clusters = connect(file).await?;
-    let authorities = read_authorities(file, clusters.own.roots.clone())?;
+    let (authorities, _) = read_authorities(file, Some((keeper, &clusters.own))).await?;
     for door in &setup.doors {
         door.check(file, &authorities)?;
     }

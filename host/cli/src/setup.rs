@@ -40,7 +40,9 @@ impl Setup {
     pub(crate) fn permissions(&self) -> Vec<Permission> {
         let namespace = self.file.config.kubernetes.namespace.as_str();
         let of_doors = self.doors.iter().flat_map(|door| door.permissions(namespace));
-        self.wants().iter().map(Want::permission).chain(of_doors).collect()
+        let config = &self.file.config;
+        let of_keys = config.authorities.values().flat_map(|authority| authority.permissions(config));
+        self.wants().iter().map(Want::permission).chain(of_doors).chain(of_keys).collect()
     }
 }
 

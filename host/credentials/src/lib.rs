@@ -17,5 +17,5 @@ mod service;
 mod token;
 
 pub use credential::{Credential, CredentialConfig};
-pub use secret::variable;
+pub use secret::{Secret, SecretConfig, variable};
 pub use service::Service;

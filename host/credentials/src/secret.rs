@@ -15,6 +15,7 @@ use crate::token::Token;
 /// Where a secret is: give `file` or `env`.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "SECRET")]
 pub struct SecretConfig {
     /// A file that holds it. A change needs no reload.
     file: Option<PathBuf>,
@@ -35,7 +36,8 @@ pub struct HeaderConfig {
 }
 
 impl SecretConfig {
-    pub(crate) fn locate(self, base_dir: &Path) -> Result<Secret, String> {
+    /// A relative path starts from `base_dir`.
+    pub fn locate(self, base_dir: &Path) -> Result<Secret, String> {
         match (self.file, self.env) {
             (Some(file), None) => Ok(Secret::File(base_dir.join(file))),
             (None, Some(name)) => Ok(Secret::Variable(name)),
@@ -57,15 +59,18 @@ impl HeaderConfig {
 }
 
 /// Where a secret is.
-pub(crate) enum Secret {
+pub enum Secret {
+    /// This file.
     File(PathBuf),
+    /// This environment variable.
     Variable(String),
     /// The file that this variable names.
     FileInVariable(&'static str),
 }
 
 impl Secret {
-    pub(crate) fn read(&self) -> Result<String, String> {
+    /// What it holds now, without outer whitespace.
+    pub fn read(&self) -> Result<String, String> {
         match self {
             Self::File(path) => read_file(path),
             Self::Variable(name) => variable(name),

@@ -3,18 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use jiff::Timestamp;
-use nodeseal_pki::{Authority, CLUSTER_CA, Certificate, Checked, Issued, JOIN_CA, SignError};
+use nodeseal_pki::{Authority, CLUSTER_CA, Certificate, Checked, Issued, JOIN_CA, SignError, SignerError};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::{Registry, Unit};
 
 use crate::RefusalKind::{Denied, Retry};
-use crate::{Outcome, Reason, Refusal, Trail};
+use crate::{Keypair, KeypairIds, Keyring, Outcome, Reason, Refusal, Trail};
 
 /// The configured CAs, and which CAs the cluster trusts.
 pub struct Authorities {
-    named: BTreeMap<String, Arc<Authority>>,
+    named: BTreeMap<String, Keyring>,
     cluster_cas: Vec<Certificate>,
 }
 
@@ -33,24 +34,23 @@ pub struct Permit {
 pub struct ClusterCaMisuse;
 
 impl Authorities {
-    /// The cluster's CAs are `kubernetes-ca` and `trusted`: whatever else is known to vouch for the API
-    /// server or its clients.
-    pub fn new(named: BTreeMap<String, Arc<Authority>>, mut trusted: Vec<Certificate>) -> Self {
-        trusted.extend(named.get(CLUSTER_CA).map(|authority| authority.certificate().clone()));
+    /// The cluster's CAs are every key of `kubernetes-ca`, and `trusted`: whatever else is known to vouch
+    /// for the API server or its clients.
+    pub fn new(named: BTreeMap<String, Keyring>, mut trusted: Vec<Certificate>) -> Self {
+        trusted.extend(named.get(CLUSTER_CA).into_iter().flat_map(Keyring::certificates));
         Self { named, cluster_cas: trusted }
-    }
-
-    /// Each CA, by name.
-    pub fn iter(&self) -> impl Iterator<Item = (&String, &Arc<Authority>)> {
-        self.named.iter()
     }
 
     /// Exports when each expires.
     pub fn register(&self, registry: &mut Registry) {
-        let expiry = Family::<[(&str, String); 1], Gauge>::default();
-        for (name, authority) in self.iter() {
-            let name = name.escape_default().to_string();
-            expiry.get_or_create(&[("authority", name)]).set(authority.not_after().as_second());
+        let expiry = Family::<[(&str, String); 2], Gauge>::default();
+        for (name, keyring) in &self.named {
+            for Keypair { id, authority } in keyring.iter() {
+                let labels =
+                    [("authority", name.as_str()), ("keypair_id", id.as_deref().unwrap_or_default())];
+                let labels = labels.map(|(label, value)| (label, value.escape_default().to_string()));
+                expiry.get_or_create(&labels).set(authority.not_after().as_second());
+            }
         }
         registry.register_with_unit("authority_expiry_timestamp", "When a CA expires", Unit::Seconds, expiry);
     }
@@ -75,7 +75,7 @@ impl Authorities {
         Ok(Permit::new(reason, vec![(ca, draft)]))
     }
 
-    /// Permits a certificate for nodeseal's own TLS, from the join CA or else the cluster's.
+    /// Permits a certificate for nodeseal's own TLS, from the primary key of the join CA or else the cluster's.
     pub fn permit_own(&self, draft: Checked) -> Result<Permit, Refusal> {
         let authority = self.get(JOIN_CA).or_else(|_| self.get(CLUSTER_CA))?;
         Ok(Permit::new(Reason::new("OwnCertificate", "for nodeseal's own TLS"), vec![(authority, draft)]))
@@ -86,10 +86,15 @@ impl Authorities {
         self.named.contains_key(CLUSTER_CA)
     }
 
-    /// The CA of this name.
+    /// The primary key of the CA of this name.
     pub fn get(&self, name: &str) -> Result<Arc<Authority>, Refusal> {
+        self.choose(name, &KeypairIds::new())
+    }
+
+    /// The key that a join expects of the CA of this name.
+    pub(crate) fn choose(&self, name: &str, ids: &KeypairIds) -> Result<Arc<Authority>, Refusal> {
         let missing = || Retry.because("NoAuthority", format!("authorities.{name} is not configured"));
-        self.named.get(name).cloned().ok_or_else(missing)
+        Ok(self.named.get(name).ok_or_else(missing)?.choose(name, ids)?.authority.clone())
     }
 }
 
@@ -104,12 +109,12 @@ impl Permit {
         self.drafts.iter().map(|(authority, draft)| authority.expiry_of(draft, now)).max()
     }
 
-    /// Signs each draft, in order, and returns the certificates once the audit log has them.
+    /// Signs the drafts all at once, and returns the certificates in order once the audit log has them.
     pub async fn issue(self, trail: &mut Trail) -> Result<Vec<Issued>, Refusal> {
-        let (now, mut issued) = (Timestamp::now(), Vec::new());
-        for (authority, draft) in &self.drafts {
-            issued.push(authority.sign(draft, now).await?);
-        }
+        let now = Timestamp::now();
+        let signatures =
+            Vec::from_iter(self.drafts.iter().map(|(authority, draft)| authority.sign(draft, now)));
+        let issued = try_join_all(signatures).await?;
         self.drafts
             .iter()
             .zip(&issued)
@@ -126,7 +131,18 @@ impl From<SignError> for Refusal {
         match error {
             SignError::Encode(_) => Denied.because("CannotEncode", error),
             SignError::Expired(_) => Retry.because("AuthorityExpired", error),
-            SignError::Key => Retry.because("SignerUnavailable", error),
+            SignError::Outside(SignerError::Mismatch) => Retry.because(Self::SIGNER_MISMATCH, error),
+            SignError::Key | SignError::Outside(_) => Retry.because(Self::SIGNER_UNAVAILABLE, error),
         }
+    }
+}
+
+impl Refusal {
+    const SIGNER_MISMATCH: &str = "SignerMismatch";
+    const SIGNER_UNAVAILABLE: &str = "SignerUnavailable";
+
+    /// Whether all that was lacking is a good signature from a CA's key.
+    pub fn is_signers_fault(&self) -> bool {
+        [Self::SIGNER_MISMATCH, Self::SIGNER_UNAVAILABLE].contains(&self.reason.code.as_str())
     }
 }

@@ -12,6 +12,7 @@ mod consult;
 mod csr;
 mod facts;
 mod join;
+mod keyring;
 mod limits;
 mod policies;
 mod refusal;
@@ -23,8 +24,9 @@ use nodeseal_cluster::Caches;
 
 pub use audit::{Audit, AuditError, Door, Outcome, Trail};
 pub use authorities::{Authorities, ClusterCaMisuse, Permit};
-pub use csr::{Approval, Judgement, Order, SecretScope, Signer, SignerName, Signers};
+pub use csr::{Approval, Judgement, Order, SecretScope, Signer, SignerName, Signers, authority_in};
 pub use join::{Attested, CallbackRule, Errand, Grant, Joins, NodeRequest, Proof, Proven, Referral};
+pub use keyring::{Keypair, KeypairIds, Keyring};
 pub use limits::{Allowance, Reservation, ReservedNames};
 pub use policies::{Mode, Voter};
 pub use refusal::{Reason, Refusal, RefusalKind};

@@ -1,19 +1,29 @@
 //! A CA and its key.
 
+use std::fmt;
+
 use der::Encode;
 use jiff::Timestamp;
 use rcgen::SigningKey;
 use rustls_pki_types::CertificateDer;
 
 use crate::encode::{self, ToBeSigned};
-use crate::{Certificate, Checked, KeyType, PrivateKey, armor, certificate};
+use crate::{
+    Certificate, Checked, KeyError, KeyType, PrivateKey, PublicKey, Signer, SignerError, armor, certificate,
+};
 
 /// A CA that can sign.
 #[derive(Debug)]
 pub struct Authority {
     /// Its own certificate, then each issuer that was given with it.
     chain: Vec<Certificate>,
-    key: PrivateKey,
+    public: PublicKey,
+    key: Key,
+}
+
+enum Key {
+    Held(Box<PrivateKey>),
+    Outside(Box<dyn Signer>),
 }
 
 /// A certificate that was just signed.
@@ -36,6 +46,9 @@ pub enum AuthorityError {
     /// The certificate is a leaf.
     #[error("the certificate is not a CA's: it needs basicConstraints CA:TRUE and the key usage keyCertSign")]
     NotACa,
+    /// The certificate is for a kind of key that nodeseal does not sign with.
+    #[error(transparent)]
+    Key(#[from] KeyError),
 }
 
 /// A signature that could not be made.
@@ -50,14 +63,27 @@ pub enum SignError {
     /// The key or the random source failed.
     #[error("the signing key failed")]
     Key,
+    /// The key is held elsewhere, and gave no good signature.
+    #[error(transparent)]
+    Outside(#[from] SignerError),
 }
 
 impl Authority {
     /// Pairs a key with its certificate, which may stand anywhere in the bundle among its issuers and
     /// unrelated CAs. Of several certificates for the key, the one that lasts longest is used.
-    pub fn new(mut bundle: Vec<Certificate>, key: PrivateKey) -> Result<Self, AuthorityError> {
+    pub fn new(bundle: Vec<Certificate>, key: PrivateKey) -> Result<Self, AuthorityError> {
+        Self::with(bundle, key.public_key().clone(), Key::Held(key.into()))
+    }
+
+    /// The CA of the bundle's first certificate, whose key `signer` is said to have.
+    pub fn outside(bundle: Vec<Certificate>, signer: Box<dyn Signer>) -> Result<Self, AuthorityError> {
+        let public = PublicKey::from_der(&bundle.first().ok_or(AuthorityError::NotACa)?.spki)?;
+        Self::with(bundle, public, Key::Outside(signer))
+    }
+
+    fn with(mut bundle: Vec<Certificate>, public: PublicKey, key: Key) -> Result<Self, AuthorityError> {
         bundle.sort_by_key(|certificate| std::cmp::Reverse(certificate.not_after()));
-        let own = bundle.iter().position(|certificate| certificate.certifies(key.public_key()));
+        let own = bundle.iter().position(|certificate| certificate.certifies(&public));
         let mut chain = vec![bundle.remove(own.ok_or(AuthorityError::KeyMismatch)?)];
         if !chain[0].may_issue() {
             return Err(AuthorityError::NotACa);
@@ -67,7 +93,7 @@ impl Authority {
         {
             chain.push(bundle.remove(issuer));
         }
-        Ok(Self { chain, key })
+        Ok(Self { chain, public, key })
     }
 
     /// Signs a draft. The certificate ends with its CA at the latest.
@@ -86,12 +112,27 @@ impl Authority {
         let key_type = self.key_type();
         let content = ToBeSigned::new(draft, &serial, [not_before, not_after], self.certificate(), key_type)?
             .to_der()?;
-        let signature = self.key.pair.sign(&content).map_err(|_| SignError::Key)?;
+        let signature = match &self.key {
+            Key::Held(key) => key.pair.sign(&content).map_err(|_| SignError::Key)?,
+            Key::Outside(signer) => self.verified(&**signer, &content).await?,
+        };
         let leaf = encode::certificate(&content, key_type, &signature)?;
 
         let intermediates = self.chain.iter().filter(|ca| !ca.is_root()).map(|ca| ca.der().clone());
         let chain = [leaf.into()].into_iter().chain(intermediates).collect();
         Ok(Issued { chain, serial: hex::encode(serial), not_after })
+    }
+
+    /// Shows that a key which is held elsewhere is at hand and the certificate's.
+    pub async fn prove_key(&self) -> Result<(), SignerError> {
+        let Key::Outside(signer) = &self.key else { return Ok(()) };
+        // No DER, so the signature is good for nothing else.
+        self.verified(&**signer, b"nodeseal checks that this key matches its certificate").await.map(drop)
+    }
+
+    async fn verified(&self, signer: &dyn Signer, message: &[u8]) -> Result<Vec<u8>, SignerError> {
+        let signature = signer.sign(&self.public, message).await?;
+        if self.public.verifies(message, &signature) { Ok(signature) } else { Err(SignerError::Mismatch) }
     }
 
     /// When the draft would expire, if it were signed at `now`.
@@ -101,7 +142,7 @@ impl Authority {
 
     /// The kind of its key.
     pub fn key_type(&self) -> KeyType {
-        self.key.public_key().key_type()
+        self.public.key_type()
     }
 
     /// Its own certificate.
@@ -118,6 +159,15 @@ impl Authority {
     /// descends from it.
     pub fn is_trusted_through(&self, root: &Certificate) -> bool {
         self.chain.iter().any(|ca| ca.shares_key_with(root) || ca.is_signed_by(root))
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Held(key) => write!(f, "{key:?}"),
+            Self::Outside(signer) => write!(f, "{signer}"),
+        }
     }
 }
 

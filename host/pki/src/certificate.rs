@@ -15,8 +15,8 @@ pub struct Certificate {
     der: CertificateDer<'static>,
     pub(crate) subject: Vec<u8>,
     pub(crate) key_identifier: Option<Vec<u8>>,
-    issuer: Vec<u8>,
-    spki: Vec<u8>,
+    is_root: bool,
+    pub(crate) spki: Vec<u8>,
     may_issue: bool,
     not_before: Timestamp,
     not_after: Timestamp,
@@ -47,20 +47,27 @@ impl Certificate {
         let (_, parsed) = X509Certificate::from_der(&der)
             .map_err(|error| CertificateError::Malformed(error.to_string()))?;
         let (mut is_ca, mut signs_certificates, mut key_identifier) = (false, true, None);
+        let mut issuers_key = None;
         for extension in parsed.extensions() {
             match extension.parsed_extension() {
                 ParsedExtension::BasicConstraints(constraints) => is_ca = constraints.ca,
                 ParsedExtension::KeyUsage(usage) => signs_certificates = usage.key_cert_sign(),
                 ParsedExtension::SubjectKeyIdentifier(id) => key_identifier = Some(id.0.to_vec()),
+                ParsedExtension::AuthorityKeyIdentifier(id) => issuers_key = id.key_identifier.as_ref(),
                 _ => {}
             }
         }
+        // A CA that was cross-signed by its predecessor bears its issuer's name too.
+        let is_root = parsed.subject().as_raw() == parsed.issuer().as_raw()
+            && issuers_key
+                .zip(key_identifier.as_ref())
+                .is_none_or(|(theirs, own)| theirs.0 == own.as_slice());
         // RFC 5280's "no expiry", the last second of 9999, lies just past what a Timestamp holds.
         let time = |seconds| Timestamp::from_second(seconds).unwrap_or(Timestamp::MAX);
         Ok(Self {
             subject: parsed.subject().as_raw().to_vec(),
             key_identifier,
-            issuer: parsed.issuer().as_raw().to_vec(),
+            is_root,
             spki: parsed.public_key().raw.to_vec(),
             may_issue: is_ca && signs_certificates,
             not_before: time(parsed.validity().not_before.timestamp()),
@@ -115,7 +122,7 @@ impl Certificate {
     }
 
     pub(crate) fn is_root(&self) -> bool {
-        self.subject == self.issuer
+        self.is_root
     }
 
     pub(crate) fn may_issue(&self) -> bool {

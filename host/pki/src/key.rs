@@ -81,8 +81,8 @@ impl PublicKey {
         let Ok(([], info)) = SubjectPublicKeyInfo::from_der(spki) else {
             return Err(KeyError::MalformedPublic);
         };
-        let (key_type, algorithm) = classify(&info)?;
-        ParsedPublicKey::new(algorithm, spki).map_err(|_| KeyError::MalformedPublic)?;
+        let key_type = classify(&info)?;
+        ParsedPublicKey::new(key_type.algorithm(), spki).map_err(|_| KeyError::MalformedPublic)?;
         Ok(Self { spki: spki.to_vec(), key_type })
     }
 
@@ -104,6 +104,22 @@ impl PublicKey {
     /// `sha256:` and the digest of the SubjectPublicKeyInfo.
     pub fn fingerprint(&self) -> String {
         format!("sha256:{}", hex::encode(digest(&SHA256, &self.spki)))
+    }
+
+    pub(crate) fn verifies(&self, message: &[u8], signature: &[u8]) -> bool {
+        ParsedPublicKey::new(self.key_type.algorithm(), &self.spki)
+            .is_ok_and(|key| key.verify_sig(message, signature).is_ok())
+    }
+}
+
+impl KeyType {
+    fn algorithm(self) -> &'static dyn VerificationAlgorithm {
+        match self {
+            Self::Rsa(_) => &signature::RSA_PKCS1_2048_8192_SHA256,
+            Self::P256 => &signature::ECDSA_P256_SHA256_ASN1,
+            Self::P384 => &signature::ECDSA_P384_SHA384_ASN1,
+            Self::Ed25519 => &signature::ED25519,
+        }
     }
 }
 
@@ -173,23 +189,19 @@ impl fmt::Debug for PrivateKey {
     }
 }
 
-fn classify(info: &SubjectPublicKeyInfo) -> Result<(KeyType, &'static dyn VerificationAlgorithm), KeyError> {
+fn classify(info: &SubjectPublicKeyInfo) -> Result<KeyType, KeyError> {
     let curve = info.algorithm.parameters.as_ref().and_then(|parameters| Oid::try_from(parameters).ok());
     // Go, and so the API server, reads only uncompressed points.
     let uncompressed = info.subject_public_key.data.first() == Some(&4);
     match info.parsed().map_err(|_| KeyError::MalformedPublic)? {
         Parsed::RSA(key) => match bit_length(key.modulus) {
-            bits @ 2048..=8192 => Ok((KeyType::Rsa(bits as u32), &signature::RSA_PKCS1_2048_8192_SHA256)),
+            bits @ 2048..=8192 => Ok(KeyType::Rsa(bits as u32)),
             bits => Err(KeyError::RsaSize(bits)),
         },
         Parsed::EC(_) if !uncompressed => Err(KeyError::MalformedPublic),
-        Parsed::EC(_) if curve == Some(oid::OID_EC_P256) => {
-            Ok((KeyType::P256, &signature::ECDSA_P256_SHA256_ASN1))
-        }
-        Parsed::EC(_) if curve == Some(oid::OID_NIST_EC_P384) => {
-            Ok((KeyType::P384, &signature::ECDSA_P384_SHA384_ASN1))
-        }
-        _ if info.algorithm.algorithm == oid::OID_SIG_ED25519 => Ok((KeyType::Ed25519, &signature::ED25519)),
+        Parsed::EC(_) if curve == Some(oid::OID_EC_P256) => Ok(KeyType::P256),
+        Parsed::EC(_) if curve == Some(oid::OID_NIST_EC_P384) => Ok(KeyType::P384),
+        _ if info.algorithm.algorithm == oid::OID_SIG_ED25519 => Ok(KeyType::Ed25519),
         _ => Err(KeyError::Algorithm),
     }
 }

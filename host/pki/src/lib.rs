@@ -15,6 +15,7 @@ mod name;
 mod profile;
 mod request;
 mod service;
+mod signer;
 mod subject;
 pub mod syntax;
 #[cfg(test)]
@@ -31,4 +32,5 @@ pub use name::{DnsName, NameError, NodeName, San};
 pub use profile::{CLUSTER_CA, JOIN_CA, JoinProfile, UnknownProfile};
 pub use request::{RequestError, SigningRequest};
 pub use service::ServiceCa;
+pub use signer::{Signer, SignerError};
 pub use subject::{NODES_GROUP, Subject};

@@ -24,7 +24,7 @@ fn digest(bytes: &[u8]) -> String {
 }
 
 /// Makes a change, and waits for the next reload with this outcome.
-async fn reload(host: &Host, outcome: &str, change: impl FnOnce()) {
+pub(crate) async fn reload(host: &Host, outcome: &str, change: impl FnOnce()) {
     let count = async || host.metric("nodeseal_reloads_total", &[("outcome", outcome)]).await;
     let before = count().await;
     change();
@@ -37,6 +37,6 @@ fn replace(host: &Host, name: &str, contents: impl AsRef<[u8]>) {
 }
 
 /// Writes `host.config` out, and waits for the reload.
-async fn reconfigure(host: &Host, outcome: &str) {
+pub(crate) async fn reconfigure(host: &Host, outcome: &str) {
     reload(host, outcome, || replace(host, "nodeseal.yaml", host.config.to_string())).await;
 }

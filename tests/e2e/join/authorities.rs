@@ -3,7 +3,7 @@
 use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_P384_SHA384_ASN1_SIGNING, EcdsaKeyPair};
 use nodeseal_tests::azure::{Azure, Vm};
-use nodeseal_tests::{Ca, Certificate, Cluster, Door, KeyKind, certificate_request, run};
+use nodeseal_tests::{Ca, Certificate, Cluster, Door, KeyKind, run};
 use rcgen::DnType;
 use serde_json::json;
 use time::{Duration, OffsetDateTime};
@@ -60,28 +60,6 @@ async fn no_certificate_outlives_its_ca() {
     let ca = Ca::from_params(params, KeyKind::P256, None);
     let issued = Certificate::new(join_under("expiring-ca", &ca, &ca.cert, &ca.key).await);
     assert_eq!(issued.validity().1, Certificate::new(&ca.cert).validity().1);
-}
-
-#[tokio::test]
-async fn a_node_that_expects_another_key_is_refused_and_the_audit_names_both() {
-    // Too long for 64 bits, as real ones are.
-    let (ours, theirs) = ("7000000000000000000000000001", "7000000000000000000000000002");
-    let door =
-        Door::start_with(|door| door.host.config["authorities"]["kubernetes-ca"]["keypairID"] = json!(ours))
-            .await;
-    let vm = door.azure.add(Vm::new("keypair-id"));
-    let ask = async |ids: &[(&str, &str)]| {
-        let mut request = certificate_request(&["kubelet"]);
-        request.keypair_ids = ids.iter().map(|&(name, id)| (name.into(), id.into())).collect();
-        door.ask(&vm, &vm.token(), request).await
-    };
-    ask(&[]).await.granted();
-    ask(&[("kubernetes-ca", ours), ("unused-ca", theirs)]).await.granted();
-    ask(&[("unused-ca", ours)]).await.refused(400);
-    let answer = ask(&[("kubernetes-ca", theirs)]).await;
-    answer.refused(400);
-    let message = answer.audit["message"].as_str().unwrap();
-    assert!(message.contains(ours) && message.contains(theirs), "{message}");
 }
 
 #[tokio::test]

@@ -10,8 +10,13 @@ use serde_json::{Value, json};
 use super::{add_unruly_verifier, attesting, vector};
 
 /// Cases of upstream's that get another status here.
-const DIFFERENCES: &[(&str, u16)] =
-    &[("GET with a body", 405), ("label PUBLIC KEY", 200), ("node is Ready, body is not JSON", 400)];
+const DIFFERENCES: &[(&str, u16)] = &[
+    ("GET with a body", 405),
+    ("keypair ID differs", 503),
+    ("keypair ID missing", 503),
+    ("label PUBLIC KEY", 200),
+    ("node is Ready, body is not JSON", 400),
+];
 const KEYPAIR_ID: &str = "7726184181292693124989066281";
 
 /// The name says in what state the Node and the token are.
@@ -130,12 +135,12 @@ fn own_cases() -> Vec<Case> {
         ("label PUBLIC KEY", kubelet(rsa.public_key_pem()), 400),
         ("a key in PKCS#1", kubelet(armored("RSA PUBLIC KEY", rsa.public_key_raw())), 400),
         (
-            "another keypair ID",
+            "keypair ID differs",
             request(json!({"certs": {"kubelet": key}, "keypairIDs": {"kubernetes-ca": "3"}})),
             400,
         ),
         (
-            "no ID for the second CA",
+            "keypair ID missing",
             request(json!({"certs": {"etcd-client-cilium": key}, "keypairIDs": ids})),
             400,
         ),

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 use nodeseal_pki::{Certificate, PrivateKey};
+use parking_lot::Mutex;
 
 use super::document::{self, Document, Misfit};
 use super::kops::{Asking, Layer};
-use super::{Args, Config, Inputs, Pulls};
+use super::{Args, Config, Inputs, Pulls, SecretInput};
 
 const SOURCE: &str = "`nodeseal init` writes one to start from";
 
@@ -21,6 +22,8 @@ pub(crate) struct ConfigFile {
     kops: Option<Layer>,
     /// Only `serve` has them.
     inputs: Option<Inputs>,
+    /// Each file is read once, so that all who ask about it see the same.
+    certificates: Mutex<BTreeMap<PathBuf, Vec<Certificate>>>,
 }
 
 /// Something wrong at a key, such as `verifiers[0].settings`.
@@ -37,7 +40,7 @@ pub(crate) trait At<T> {
 impl ConfigFile {
     pub(crate) fn read(path: &Path) -> anyhow::Result<Self> {
         let (own, config) = Document::read(path, SOURCE)?;
-        Ok(Self { config, own: Some(own), kops: None, inputs: None })
+        Ok(Self { config, own: Some(own), kops: None, inputs: None, certificates: Mutex::default() })
     }
 
     /// Reads what the flags name. A running host gives `inputs`, where the files to watch are noted.
@@ -54,7 +57,7 @@ impl ConfigFile {
         let kops = Some(Layer::beneath(&mut merged, kops, asking).await?);
         // Through text, so that the merged whole is read exactly as a file would be.
         match document::parse(&serde_json::to_string_pretty(&merged)?) {
-            Ok(config) => Ok(Self { config, own, kops, inputs }),
+            Ok(config) => Ok(Self { config, own, kops, inputs, certificates: Mutex::default() }),
             Err(Misfit { key, message, .. }) => {
                 Err(explain(own.as_ref(), kops.as_ref(), &Mistake::new(key.unwrap_or_default(), message)))
             }
@@ -66,17 +69,11 @@ impl ConfigFile {
         self.kops.as_ref().map_or(&[], |kops| &kops.assumed)
     }
 
-    /// Each authority's `keypairID`, or else its entry in kOps's key folder.
-    pub(crate) fn keypair_ids(&self) -> Result<BTreeMap<String, String>, Mistake> {
-        let ids = self.config.authorities.iter().filter_map(|(name, authority)| {
-            let id = authority.keypair_id.clone().map(Ok).or_else(|| {
-                let kops = self.kops.as_ref()?;
-                self.input(&kops.keypair_ids);
-                kops.keypair_id(name)
-            })?;
-            Some(id.map(|id| (name.clone(), id)).at(format!("authorities.{name}.keypairID")))
-        });
-        ids.collect()
+    /// An authority's entry in kOps's key folder, which stands in for its `keypairID`.
+    pub(crate) fn kops_keypair_id(&self, name: &str) -> Result<Option<String>, Mistake> {
+        let Some(kops) = &self.kops else { return Ok(None) };
+        self.input(&kops.keypair_ids);
+        kops.keypair_id(name).transpose().at(format!("authorities.{name}.keypairID"))
     }
 
     pub(crate) fn is_served(&self) -> bool {
@@ -93,6 +90,13 @@ impl ConfigFile {
         let path = self.folder().join(path);
         self.inputs.as_ref().inspect(|inputs| inputs.note(&path));
         path
+    }
+
+    /// A running host reloads when the Secret that a key names changes.
+    pub(crate) fn note_secret(&self, at: &str, secret: SecretInput) {
+        if let Some(inputs) = &self.inputs {
+            inputs.secrets.lock().insert(at.to_owned(), secret);
+        }
     }
 
     /// The folder that the file's paths start from.
@@ -113,7 +117,13 @@ impl ConfigFile {
 
     /// Reads the `cert` beneath a key, which holds at least one certificate.
     pub(crate) fn read_certificates(&self, at: &str, cert: &Path) -> Result<Vec<Certificate>, Mistake> {
-        parse_file(&self.input(cert), Certificate::bundle_from_pem).at(format!("{at}.cert"))
+        let mut known = self.certificates.lock();
+        if !known.contains_key(cert) {
+            let read =
+                parse_file(&self.input(cert), Certificate::bundle_from_pem).at(format!("{at}.cert"))?;
+            known.insert(cert.to_owned(), read);
+        }
+        Ok(known[cert].clone())
     }
 
     /// The mistake, with the file and the line.

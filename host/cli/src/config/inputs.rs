@@ -1,4 +1,4 @@
-//! The files and registries that a configuration is made from.
+//! The files, Secrets and registries that a configuration is made from.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -11,11 +11,15 @@ use aws_lc_rs::digest::{Context, SHA256};
 use nodeseal_sandbox::MAX_MODULE_MIB;
 use parking_lot::Mutex;
 
+use super::SecretInput;
+
 /// What one attempt to load has asked for.
 #[derive(Clone, Default)]
 pub(crate) struct Inputs {
     /// Each with a digest of what it held, if anything.
     files: Arc<Mutex<BTreeMap<PathBuf, Option<Vec<u8>>>>>,
+    /// By the key that names each.
+    pub(crate) secrets: Arc<Mutex<BTreeMap<String, SecretInput>>>,
     pub(crate) pulls: Arc<Pulls>,
 }
 
@@ -26,13 +30,13 @@ pub(crate) struct Pulls {
     pub(crate) is_retry: bool,
     /// The references for which a cached copy stands in.
     pub(crate) fallbacks: Mutex<BTreeSet<String>>,
-    /// Whether one failed for a reason that may pass.
+    /// Whether one, or a new outside key, failed for a reason that may pass.
     pub(crate) was_put_off: AtomicBool,
 }
 
 impl Inputs {
     pub(crate) fn new(is_retry: bool) -> Self {
-        Self { files: Arc::default(), pulls: Arc::new(Pulls { is_retry, ..Pulls::default() }) }
+        Self { pulls: Arc::new(Pulls { is_retry, ..Pulls::default() }), ..Self::default() }
     }
 
     /// Comes before the read, so that a change in between counts as one.
@@ -42,6 +46,13 @@ impl Inputs {
 
     pub(crate) fn paths(&self) -> Vec<PathBuf> {
         self.files.lock().keys().cloned().collect()
+    }
+
+    /// Whether both attempts found the same in their Secrets.
+    pub(crate) fn has_secrets_of(&self, other: &Self) -> bool {
+        let digests =
+            |inputs: &Self| Vec::from_iter(inputs.secrets.lock().values().map(|it| it.digest.clone()));
+        digests(self) == digests(other)
     }
 
     /// A file that now holds something else.

@@ -1,6 +1,7 @@
 //! The configuration file.
 
 mod args;
+mod authority;
 mod document;
 mod file;
 mod inputs;
@@ -9,6 +10,7 @@ mod kops;
 mod outline;
 mod plugin;
 mod provisioner;
+mod secret_input;
 mod signer;
 
 use std::collections::BTreeMap;
@@ -22,11 +24,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
 pub(crate) use self::args::Args;
+pub(crate) use self::authority::{AuthorityConfig, Custody};
 pub(crate) use self::file::{At, ConfigFile, Mistake, parse_file};
 pub(crate) use self::inputs::{Inputs, Pulls};
 pub(crate) use self::join::JoinConfig;
 pub(crate) use self::kops::Cloud;
 pub(crate) use self::plugin::PluginConfig;
+pub(crate) use self::secret_input::SecretInput;
 pub(crate) use self::signer::SignerConfig;
 
 /// Paths are relative to the file, and a section that is absent starts nothing.
@@ -106,18 +110,6 @@ pub(crate) struct Admin {
 pub(crate) struct Audit {
     /// The file that gets one line of JSON for each decision. Default: standard output.
     pub(crate) path: Option<PathBuf>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct AuthorityConfig {
-    /// The CA's certificate in PEM. The file may also hold its issuers and other CAs, in any order.
-    pub(crate) cert: PathBuf,
-    /// Its private key in PEM.
-    pub(crate) key: PathBuf,
-    /// kOps's ID for this key.
-    #[serde(rename = "keypairID")]
-    pub(crate) keypair_id: Option<String>,
 }
 
 /// An address and port to listen on.

@@ -100,9 +100,11 @@ impl Door for CsrDoor {
     fn check(&self, _: &ConfigFile, authorities: &Authorities) -> Result<Vec<String>, Mistake> {
         let mut lines = Vec::new();
         for signer in &self.signers {
-            if let Some(name) = signer.authority.as_ref().filter(|_| !signer.name.is_built_in()) {
-                let at = format!("signers.{}.authority", signer.name);
-                authorities.refuse_cluster_ca(&*authorities.get(name).at(&at)?).at(&at)?;
+            // `check` does not have the CAs that are in Secrets.
+            if let Some(name) = signer.authority.as_ref().filter(|_| !signer.name.is_built_in())
+                && let Ok(authority) = authorities.get(name)
+            {
+                authorities.refuse_cluster_ca(&authority).at(format!("signers.{}.authority", signer.name))?;
             }
             lines.push(format!("signer {}: {}", signer.name, duties(signer)));
             lines.extend(signer.policies.iter().flat_map(|voter| describe_policy(voter, Some(&signer.name))));

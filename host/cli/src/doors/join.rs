@@ -50,7 +50,6 @@ impl Door for JoinDoor {
     fn check(&self, file: &ConfigFile, _: &Authorities) -> Result<Vec<String>, Mistake> {
         let join = section(file);
         identity(file)?;
-        file.keypair_ids()?;
         state_store(file)?;
         let offered: Vec<_> = join.certificates.iter().map(|profile| profile.as_str()).collect();
         let heading = format!("join on {}: {}", join.listen.0, offered.join(", "));
@@ -67,8 +66,7 @@ impl Door for JoinDoor {
         let explain = |mistake| file.explain(mistake);
         let (identity, state_store) = (identity(file).map_err(explain)?, state_store(file).map_err(explain)?);
 
-        let keypair_ids = file.keypair_ids().map_err(explain)?;
-        let offer = Offer { certificates: join.certificates.clone(), keypair_ids };
+        let offer = Offer { certificates: join.certificates.clone() };
         let lifetime = join.lifetime.map(|lifetime| lifetime.0);
         let joins = Joins { corridor: host.corridor.clone(), policies: self.policies.clone(), lifetime };
 
@@ -76,6 +74,7 @@ impl Door for JoinDoor {
         let port = host.process.join_port(join.listen.0).at("join.listen").map_err(explain)?;
         let server =
             Server::new(&file.config.cluster, joins, offer, identity, state_store, proxies, &port).await?;
+        host.also_awaited.push(server.certified().boxed());
         Ok(async move {
             let opening = shutdown.run_until_cancelled(ready.map(|()| server.open()));
             tokio::join!(opening, server.clone().run(port, shutdown.clone()));

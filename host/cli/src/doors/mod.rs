@@ -16,7 +16,7 @@ use nodeseal_sandbox::Runtime;
 use prometheus_client::registry::Registry;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::authorities::read_authorities;
+pub(crate) use self::authorities::{Keeper, read_authorities};
 use crate::config::{ConfigFile, Mistake};
 use crate::serve::Process;
 
@@ -54,6 +54,8 @@ pub(crate) struct Host<'a> {
     pub(crate) metrics: &'a mut Registry,
     /// Fires when a reload replaces the door, or the process exits.
     pub(crate) shutdown: CancellationToken,
+    /// What else must happen before the door that is being opened counts as ready.
+    pub(crate) also_awaited: Vec<BoxFuture<'static, ()>>,
 }
 
 /// Completes once the caches of the door and of the verifiers are filled.

@@ -14,7 +14,7 @@ Every key of the [configuration file](configuration.md). A plugin's `settings` a
 ";
 
 /// A doc comment ends with this and a phrase where the default is not a constant of the type.
-const DEFAULT: &str = " Default: ";
+const DEFAULT: &str = "Default: ";
 
 pub(super) fn render(schema: &Value) -> String {
     let mut page = Page { root: schema, headings: BTreeMap::new(), sections: Vec::new() };
@@ -43,7 +43,8 @@ impl<'a> Page<'a> {
         let mut keys = Vec::new();
         for form in [mapping].into_iter().chain(alternatives(mapping)) {
             for word in words(form) {
-                text += &format!("| {word} | | | {} |\n", one_line(&form["description"]));
+                text +=
+                    &format!("| {word} | | | {} |\n", one_line(&form["description"]).trim_end_matches('.'));
             }
             for (key, schema) in form["properties"].as_object().into_iter().flatten() {
                 let is_required = form["required"].as_array().is_some_and(|all| all.contains(&json!(key)));
@@ -61,7 +62,8 @@ impl<'a> Page<'a> {
                 Some(constant) if phrase.is_empty() => format!("`{constant}`"),
                 _ => phrase.trim_end_matches('.').to_owned(),
             };
-            text += &format!("| `{key}` | {value} | {default} | {} |\n", meaning.trim_end_matches('.'));
+            text +=
+                &format!("| `{key}` | {value} | {default} | {} |\n", meaning.trim_end_matches(['.', ' ']));
         }
         self.sections[place] = text;
     }

@@ -46,13 +46,21 @@ impl Candidate {
             let remedy = "the configuration opens no door; add `join`, `signers` or `provisioners`";
             return Err(explain(Mistake::new("join", remedy)));
         }
-        let corridor = corridor::build(&setup, process.audit.clone()).await.map_err(explain)?;
+        let corridor =
+            corridor::build(&setup, process.audit.clone(), &process.keeper).await.map_err(explain)?;
+        process.keeper.has_started = true;
         let caches = corridor.caches.clone();
         let (mut metrics, shutdown) = (Registry::with_prefix("nodeseal"), process.exit.child_token());
         corridor.authorities.register(&mut metrics);
 
-        let mut host =
-            Host { file: &setup.file, corridor, process, metrics: &mut metrics, shutdown: shutdown.clone() };
+        let mut host = Host {
+            file: &setup.file,
+            corridor,
+            process,
+            metrics: &mut metrics,
+            shutdown: shutdown.clone(),
+            also_awaited: Vec::new(),
+        };
         let (mut doors, mut readiness, mut wants_by_door) = (Vec::new(), Vec::new(), HashMap::new());
         for door in &setup.doors {
             let (caches, name) = (caches.clone(), door.name());
@@ -64,7 +72,8 @@ impl Candidate {
             };
             let ready = filled.boxed().shared();
             doors.push(door.open(&mut host, ready.clone()).await?);
-            readiness.push((name, ready));
+            let more = join_all(std::mem::take(&mut host.also_awaited));
+            readiness.push((name, join(ready, more).map(drop).boxed().shared()));
         }
         let filling = join_all(readiness.iter().map(|(_, ready)| ready.clone()));
         let generation =
@@ -91,10 +100,14 @@ impl Candidate {
 }
 
 impl Generation {
-    /// Whether it has this door, with caches that never filled or have fallen out of step.
+    /// Whether it has this door, and that was never ready or has caches that have fallen out of step.
     fn is_stuck(&self, door: &str) -> bool {
-        self.wants
-            .get(door)
-            .is_some_and(|wants| unconstrained(self.caches.ready(wants)).now_or_never().is_none())
+        self.readiness
+            .iter()
+            .any(|(name, ready)| *name == door && unconstrained(ready.clone()).now_or_never().is_none())
+            || self
+                .wants
+                .get(door)
+                .is_some_and(|wants| unconstrained(self.caches.ready(wants)).now_or_never().is_none())
     }
 }

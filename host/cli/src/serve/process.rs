@@ -16,11 +16,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::audit_file::AuditFile;
 use crate::config::{At, Config, ConfigFile, Mistake};
+use crate::doors::Keeper;
 use crate::setup;
 
 pub(crate) struct Process {
     pub(super) runtime: Runtime,
     pub(super) audit: Audit,
+    pub(super) keeper: Keeper,
     pub(crate) provision_metrics: ProvisionMetrics,
     /// Fires on SIGTERM.
     pub(crate) exit: CancellationToken,
@@ -47,6 +49,7 @@ impl Process {
             runtime: setup::runtime(file, metrics)?,
             audit: Audit::new(Box::new(sink), metrics),
             provision_metrics: ProvisionMetrics::register(metrics),
+            keeper: Keeper::default(),
             exit: CancellationToken::new(),
             join_port: Weak::new(),
             started_with: Fixed::of(&file.config),

@@ -1,4 +1,5 @@
-//! Making the next generation whenever a file changes or SIGHUP arrives, or what failed is worth another try.
+//! Making the next generation whenever a file or Secret changes or SIGHUP arrives, or what failed is worth
+//! another try.
 
 use std::collections::BTreeSet;
 use std::future::pending;
@@ -7,7 +8,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures::FutureExt;
-use futures::future::join_all;
+use futures::future::{join_all, select_all};
 use nodeseal_decision::{Refusal, RefusalKind};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -44,7 +45,7 @@ enum Outcome {
     Fit(Box<Candidate>),
     /// It changes nothing, and a registry, a signer or the audit log may be to blame.
     Unsettled,
-    /// Only a change to a file can mend it.
+    /// Only a change to a file or Secret can mend it.
     Mistaken,
 }
 
@@ -86,6 +87,7 @@ impl Reloader {
             let is_in_force = || {
                 metrics.failing.get() == 0
                     && earlier.changed().is_none()
+                    && earlier.has_secrets_of(inputs)
                     && *inputs.pulls.fallbacks.lock() == *fallbacks
             };
             let attempt = async {
@@ -167,12 +169,19 @@ async fn when_ready(candidate: Candidate, current: &Generation, metrics: &Metric
     candidate
 }
 
-/// Waits for SIGHUP, or for a change to a file that is among `inputs` after `delay`.
+/// Waits for SIGHUP, or for a change to a file or Secret that is among `inputs` after `delay`.
 async fn request(hangups: &mut Signal, inputs: &Inputs, delay: Duration) {
     tokio::select! {
         _ = hangups.recv() => tracing::info!("reloading on SIGHUP"),
         path = sleep(delay).then(|()| change(inputs)) => tracing::info!("reloading, since {path:?} has changed"),
+        name = sleep(delay).then(|()| secret_change(inputs)) => tracing::info!("reloading, since the Secret {name} has changed"),
     }
+}
+
+async fn secret_change(inputs: &Inputs) -> String {
+    let changes =
+        Vec::from_iter(inputs.secrets.lock().values().map(|secret| secret.clone().change().boxed()));
+    if changes.is_empty() { pending().await } else { select_all(changes).await.0 }
 }
 
 async fn change(inputs: &Inputs) -> PathBuf {

@@ -20,6 +20,7 @@ use self::filed::Filed;
 use self::limits::Terms;
 pub use self::scope::SecretScope;
 use self::secrets::SecretAuthorities;
+pub use self::secrets::authority_in;
 pub use self::signer::{Signer, SignerName};
 use self::standing::Standing;
 use crate::RefusalKind::{Denied, Retry};

@@ -49,14 +49,19 @@ impl SecretAuthorities {
         if let Some(authority) = self.0.get(&version) {
             return Ok(authority);
         }
-        let part =
-            |key: &str| secret.data.as_ref().and_then(|data| data.get(key)).ok_or(format!("it has no {key}"));
-        let bundle =
-            Certificate::bundle_from_pem(&part("tls.crt")?.0).map_err(|error| format!("tls.crt: {error}"))?;
-        let key = PrivateKey::from_pem(&part("tls.key")?.0).map_err(|error| format!("tls.key: {error}"))?;
-        let authority = Arc::new(Authority::new(bundle, key)?);
+        let authority = Arc::new(authority_in(&secret)?);
         corridor.authorities.refuse_cluster_ca(&authority)?;
         self.0.insert(version, authority.clone());
         Ok(authority)
     }
+}
+
+/// The CA in a Secret of the type `kubernetes.io/tls`, or what is wrong with it.
+pub fn authority_in(secret: &Secret) -> Result<Authority, String> {
+    let part =
+        |key: &str| secret.data.as_ref().and_then(|data| data.get(key)).ok_or(format!("it has no {key}"));
+    let bundle =
+        Certificate::bundle_from_pem(&part("tls.crt")?.0).map_err(|error| format!("tls.crt: {error}"))?;
+    let key = PrivateKey::from_pem(&part("tls.key")?.0).map_err(|error| format!("tls.key: {error}"))?;
+    Authority::new(bundle, key).map_err(|error| error.to_string())
 }

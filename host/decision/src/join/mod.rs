@@ -24,7 +24,7 @@ use crate::RefusalKind::{AlreadyRunning, Denied, Malformed, Retry};
 use crate::facts::Facts;
 use crate::limits::{RegisteredNode, ban_on};
 use crate::policies::{Vote, poll};
-use crate::{Corridor, Permit, Reason, Refusal, ReservedNames, Trail, Voter, briefing};
+use crate::{Corridor, KeypairIds, Permit, Reason, Refusal, ReservedNames, Trail, Voter, briefing};
 
 /// The part of the corridor that joins pass.
 pub struct Joins {
@@ -56,6 +56,7 @@ struct Applicant<'a> {
     /// Those of its attested names that the limits let through.
     names: BTreeSet<San>,
     keys: &'a [(JoinProfile, PublicKey)],
+    keypair_ids: &'a KeypairIds,
     request: Option<&'a NodeRequest>,
     /// What this join will spend.
     token: Option<&'a SpentToken>,
@@ -92,6 +93,7 @@ impl Joins {
         &self,
         proven: &Proven,
         keys: &[(JoinProfile, PublicKey)],
+        keypair_ids: &KeypairIds,
         request: Option<&NodeRequest>,
         mut errand: Option<Errand<'_>>,
         trail: &mut Trail,
@@ -107,7 +109,7 @@ impl Joins {
         trail.left_out = left_out;
         let lifetime = self.lifetime.unwrap_or_else(|| JoinProfile::default_lifetime(&facts.node));
         let token = proven.token().filter(|_| !keys.is_empty() || errand.is_some());
-        let applicant = Applicant { facts, node, names, keys, request, token, lifetime };
+        let applicant = Applicant { facts, node, names, keys, keypair_ids, request, token, lifetime };
 
         // A cached record will do for a join that ends in a write, since the write fails if it was stale.
         // Whatever else happens is decided again on the live record.
@@ -231,7 +233,10 @@ impl Joins {
             ));
         }
         let drafts = keys.iter().map(|(profile, key)| {
-            Ok((corridor.authorities.get(profile.authority())?, draft(*profile, key)?))
+            Ok((
+                corridor.authorities.choose(profile.authority(), applicant.keypair_ids)?,
+                draft(*profile, key)?,
+            ))
         });
         Ok(Grant::Signed(Permit::new(reason, drafts.collect::<Result<_, Refusal>>()?)))
     }

@@ -1,6 +1,5 @@
 //! From an HTTP request to its response, in time.
 
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -31,7 +30,7 @@ impl Server {
     pub(super) async fn answer(&self, request: Request<Incoming>, arrival: Arrival) -> Response<Full<Bytes>> {
         match request.uri().path() {
             "/bootstrap" => {}
-            "/healthz" if self.ready.load(Ordering::Relaxed) => return respond(StatusCode::OK, TEXT, "ok"),
+            "/healthz" if self.readiness().is_ok() => return respond(StatusCode::OK, TEXT, "ok"),
             "/healthz" => return respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "starting"),
             _ => return respond(StatusCode::NOT_FOUND, TEXT, "not found"),
         }
@@ -92,9 +91,7 @@ impl Server {
         arrival: Arrival,
         trail: &mut Trail,
     ) -> Result<BootstrapResponse, Refusal> {
-        if !self.ready.load(Ordering::Relaxed) {
-            return Err(Retry.because("NotReady", "the caches are still filling"));
-        }
+        self.readiness()?;
         let mut turn = self.admission.work(arrival.peer);
         if arrival.is_surplus
             || arrival.at.elapsed() > QUEUE_DEADLINE

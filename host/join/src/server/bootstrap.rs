@@ -53,7 +53,8 @@ impl Server {
         let mut node_config = None;
         let fetch = async { self.state_store.node_config(proven).await.map(|it| node_config = Some(it)) };
         let errand = request.wants_node_config.then(|| fetch.boxed());
-        let grant = self.joins.decide(proven, &request.keys, csr, errand, trail).await?;
+        let grant =
+            self.joins.decide(proven, &request.keys, &request.keypair_ids, csr, errand, trail).await?;
         let issued = grant.issue(trail).await?;
 
         let certs = request

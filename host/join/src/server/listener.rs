@@ -9,6 +9,7 @@ use futures::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -18,6 +19,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Server;
 use super::admission::{Admission, Place};
+use super::own_certificate::OwnCertificate;
 use super::request::{MAX_TOKEN_BYTES, PATIENCE};
 
 /// nodeup gives up after this long.
@@ -31,12 +33,14 @@ pub struct Port {
     address: SocketAddr,
     listener: TcpListener,
     pub(super) admission: Arc<Admission>,
+    /// Those of the server in force, for a successor that cannot get its own at once.
+    pub(super) own_certificates: Mutex<Option<[Arc<OwnCertificate>; 2]>>,
 }
 
 impl Port {
     /// Takes over a listener that was opened for `address`.
     pub fn new(address: SocketAddr, listener: TcpListener) -> Self {
-        Self { address, listener, admission: Admission::new().into() }
+        Self { address, listener, admission: Admission::new().into(), own_certificates: Mutex::default() }
     }
 
     /// The address as it was asked for.

@@ -9,10 +9,11 @@ mod proxy;
 mod request;
 mod state_store;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use nodeseal_decision::RefusalKind::Retry;
 use nodeseal_decision::{Joins, Refusal};
 use nodeseal_pki::{Certificate, DnsName, JoinProfile, PrivateKey, San, Usage};
 use rustls::ServerConfig;
@@ -43,8 +44,6 @@ pub struct Server {
 pub struct Offer {
     /// `join.certificates`.
     pub certificates: BTreeSet<JoinProfile>,
-    /// The `keypairID` of each authority that has one.
-    pub keypair_ids: BTreeMap<String, String>,
 }
 
 /// What the server presents to nodes.
@@ -70,7 +69,8 @@ pub enum ServerError {
 }
 
 impl Server {
-    /// Issues the server's own certificates. It takes no join until [`Server::open`].
+    /// Issues the server's own certificates, or leaves that to [`Server::run`] if the CA's key is out of
+    /// reach. It takes no join until [`Server::open`].
     pub async fn new(
         cluster: &DnsName,
         joins: Joins,
@@ -81,16 +81,22 @@ impl Server {
         port: &Port,
     ) -> Result<Arc<Self>, ServerError> {
         let corridor = &joins.corridor;
-        let serving = match identity {
-            Identity::Given(chain, key) => OwnCertificate::given(&chain, &key)?,
-            Identity::Issued(mut names) => {
-                names.extend(format!("kops-controller.internal.{cluster}").parse::<San>());
-                OwnCertificate::issued("kops-controller", names, Usage::ServerAuth, corridor).await?
+        let earlier = port.own_certificates.lock().clone();
+        let earlier = |index: usize| earlier.as_ref().map(|both| &*both[index]);
+        let serving = async {
+            match identity {
+                Identity::Given(chain, key) => OwnCertificate::given(&chain, &key),
+                Identity::Issued(mut names) => {
+                    names.extend(format!("kops-controller.internal.{cluster}").parse::<San>());
+                    OwnCertificate::issued("kops-controller", names, Usage::ServerAuth, earlier(0), corridor)
+                        .await
+                }
             }
         };
         let common_name = caller_common_name(cluster.as_str());
         let calling =
-            OwnCertificate::issued(&common_name, BTreeSet::new(), Usage::ClientAuth, corridor).await?;
+            OwnCertificate::issued(&common_name, BTreeSet::new(), Usage::ClientAuth, earlier(1), corridor);
+        let (serving, calling) = tokio::try_join!(biased; serving, calling)?;
 
         let builder =
             ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
@@ -117,8 +123,30 @@ impl Server {
         self.ready.store(true, Ordering::Relaxed);
     }
 
+    /// Completes once the server has its own certificates.
+    pub fn certified(&self) -> impl Future<Output = ()> + use<> {
+        let [serving, calling] = self.own_certificates.clone();
+        async move {
+            serving.exists().await;
+            calling.exists().await;
+        }
+    }
+
+    /// Without a certificate of its own, a callback would fail as if the node were at fault.
+    fn readiness(&self) -> Result<(), Refusal> {
+        if !self.ready.load(Ordering::Relaxed) {
+            Err(Retry.because("NotReady", "the caches are still filling"))
+        } else if !self.own_certificates.iter().all(|own| own.is_valid()) {
+            Err(Retry
+                .because("SignerUnavailable", "the CA's key has yet to sign the server's own certificates"))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Serves until `shutdown`, then finishes the joins in flight.
     pub async fn run(self: Arc<Self>, port: Arc<Port>, shutdown: CancellationToken) {
+        *port.own_certificates.lock() = Some(self.own_certificates.clone());
         let renewals = self.own_certificates.iter().map(|own| own.keep_renewed(&self.joins.corridor));
         let renewing = shutdown.run_until_cancelled(futures::future::join_all(renewals));
         tokio::join!(renewing, listener::serve(self.clone(), port, &shutdown));

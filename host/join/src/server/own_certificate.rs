@@ -4,23 +4,33 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use nodeseal_decision::{Corridor, Door, RefusalKind};
 use nodeseal_pki::{Certificate, Draft, PrivateKey, San, Subject, Usage};
-use parking_lot::RwLock;
 use rustls::SignatureScheme;
 use rustls::client::ResolvesClientCert;
 use rustls::crypto::aws_lc_rs::default_provider;
 use rustls::server::{ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use tokio::sync::watch;
 
 use super::ServerError;
 
 /// One certificate and key, shared by all connections.
 #[derive(Debug)]
 pub(super) struct OwnCertificate {
-    current: RwLock<Arc<CertifiedKey>>,
+    /// None until the CA's key can be reached.
+    current: watch::Sender<Option<Presented>>,
     /// None for a certificate that the operator gave.
     template: Option<Template>,
+    /// Until the first renewal.
+    pause: Duration,
+}
+
+#[derive(Clone, Debug)]
+struct Presented {
+    key: Arc<CertifiedKey>,
+    not_after: Timestamp,
 }
 
 #[derive(Debug)]
@@ -32,45 +42,68 @@ struct Template {
 
 const LIFETIME: Duration = Duration::from_hours(24);
 const RENEWAL: Duration = Duration::from_hours(6);
-const RETRY: Duration = Duration::from_mins(1);
+const RETRY: Duration = Duration::from_secs(2);
 /// Nodes check these certificates, perhaps before they have set their clocks.
 const BACKDATE: Duration = Duration::from_hours(48);
 
 impl OwnCertificate {
     pub(super) fn given(chain: &[Certificate], key: &PrivateKey) -> Result<Arc<Self>, ServerError> {
         let chain = chain.iter().map(|certificate| certificate.der().clone()).collect();
-        let current = Arc::new(CertifiedKey::from_der(chain, key.der(), &default_provider())?);
-        Ok(Arc::new(Self { current: current.into(), template: None }))
+        let key = Arc::new(CertifiedKey::from_der(chain, key.der(), &default_provider())?);
+        let current = watch::Sender::new(Some(Presented { key, not_after: Timestamp::MAX }));
+        Ok(Arc::new(Self { current, template: None, pause: RENEWAL }))
     }
 
+    /// While the CA's key is out of reach, that of the `earlier` server stands in, if there was one.
     pub(super) async fn issued(
         common_name: &str,
         names: BTreeSet<San>,
         purpose: Usage,
+        earlier: Option<&Self>,
         corridor: &Corridor,
     ) -> Result<Arc<Self>, ServerError> {
         let template = Template { subject: Subject::named(common_name), names, purpose };
-        Ok(Arc::new(Self { current: template.issue(corridor).await?.into(), template: Some(template) }))
+        let (current, pause) = match template.issue(corridor).await {
+            Err(ServerError::Issue(refusal)) if refusal.is_signers_fault() => {
+                (earlier.and_then(|earlier| earlier.current.borrow().clone()), RETRY)
+            }
+            issued => (Some(issued?), RENEWAL),
+        };
+        Ok(Arc::new(Self { current: watch::Sender::new(current), template: Some(template), pause }))
+    }
+
+    /// Whether there is one that has not expired.
+    pub(super) fn is_valid(&self) -> bool {
+        self.current.borrow().as_ref().is_some_and(|current| Timestamp::now() < current.not_after)
+    }
+
+    /// Waits until there is one.
+    pub(super) async fn exists(&self) {
+        let _ = self.current.subscribe().wait_for(Option::is_some).await;
     }
 
     pub(super) async fn keep_renewed(&self, corridor: &Corridor) {
-        let mut pause = RENEWAL;
+        let (mut pause, mut last_complaint) = (self.pause, None);
         while let Some(template) = &self.template {
             tokio::time::sleep(pause).await;
-            match template.issue(corridor).await {
-                Ok(renewed) => (*self.current.write(), pause) = (renewed, RENEWAL),
-                Err(error) => {
-                    tracing::warn!("{error}");
-                    pause = RETRY;
-                }
+            let renewed = template.issue(corridor).await;
+            let complaint =
+                renewed.map(|new| self.current.send_replace(Some(new))).err().map(|it| it.to_string());
+            if let Some(complaint) = complaint.as_ref().filter(|_| complaint != last_complaint) {
+                tracing::warn!("{complaint}");
             }
+            (pause, last_complaint) = (if complaint.is_some() { RETRY } else { RENEWAL }, complaint);
         }
+    }
+
+    fn key(&self) -> Option<Arc<CertifiedKey>> {
+        self.current.borrow().as_ref().map(|current| current.key.clone())
     }
 }
 
 impl Template {
     /// The key is P-256, whatever the CA's is: it signs once in every handshake.
-    async fn issue(&self, corridor: &Corridor) -> Result<Arc<CertifiedKey>, ServerError> {
+    async fn issue(&self, corridor: &Corridor) -> Result<Presented, ServerError> {
         let key = PrivateKey::generate().map_err(|error| RefusalKind::Retry.because("NoKey", error))?;
         let draft = Draft {
             subject: self.subject.clone(),
@@ -82,22 +115,23 @@ impl Template {
         };
         let draft =
             draft.check().map_err(|error| RefusalKind::Denied.because("InvalidCertificate", error))?;
-        let issued =
+        let mut issued =
             corridor.authorities.permit_own(draft)?.issue(&mut corridor.audit.trail(Door::Own)).await?;
-        let chain = issued.into_iter().flat_map(|issued| issued.chain).collect();
-        Ok(CertifiedKey::from_der(chain, key.der(), &default_provider())?.into())
+        let issued = issued.pop().expect("a certificate for the one draft");
+        let key = CertifiedKey::from_der(issued.chain, key.der(), &default_provider())?.into();
+        Ok(Presented { key, not_after: issued.not_after })
     }
 }
 
 impl ResolvesServerCert for OwnCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        Some(self.current.read().clone())
+        self.key()
     }
 }
 
 impl ResolvesClientCert for OwnCertificate {
     fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
-        Some(self.current.read().clone())
+        self.key()
     }
 
     fn has_certs(&self) -> bool {

@@ -9,7 +9,7 @@ use http::header::AUTHORIZATION;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::{Body, Incoming};
 use nodeseal_decision::RefusalKind::Malformed;
-use nodeseal_decision::{NodeRequest, Refusal};
+use nodeseal_decision::{KeypairIds, NodeRequest, Refusal};
 use nodeseal_pki::{JoinProfile, PublicKey};
 
 use super::Offer;
@@ -31,6 +31,7 @@ pub(super) struct Received {
 pub(super) struct JoinRequest {
     pub(super) body_sha256: Digest,
     pub(super) keys: Vec<(JoinProfile, PublicKey)>,
+    pub(super) keypair_ids: KeypairIds,
     pub(super) kubelet_csr: Option<NodeRequest>,
     pub(super) challenge: Challenge,
     pub(super) wants_node_config: bool,
@@ -62,13 +63,14 @@ impl Received {
         if request.api_version != API_VERSION {
             return Err(Malformed.because("UnknownApiVersion", format!("apiVersion must be {API_VERSION}")));
         }
-        let keys = request.certs.iter().map(|(name, key)| offer.accept(name, key, &request));
+        let keys = request.certs.iter().map(|(name, key)| offer.accept(name, key));
         let keys = keys.collect::<Result<Vec<_>, _>>()?;
         let kubelet_csr = request.csrs.get(JoinProfile::Kubelet.as_str()).map(|pem| kubelet_csr(pem, &keys));
         Ok(JoinRequest {
             body_sha256: digest(&SHA256, &self.body),
             kubelet_csr: kubelet_csr.transpose()?,
             keys,
+            keypair_ids: request.keypair_ids,
             challenge: request.challenge.unwrap_or_default(),
             wants_node_config: request.include_node_config,
         })
@@ -88,28 +90,13 @@ fn kubelet_csr(pem: &str, keys: &[(JoinProfile, PublicKey)]) -> Result<NodeReque
 }
 
 impl Offer {
-    fn accept(
-        &self,
-        name: &str,
-        key: &str,
-        request: &BootstrapRequest,
-    ) -> Result<(JoinProfile, PublicKey), Refusal> {
+    fn accept(&self, name: &str, key: &str) -> Result<(JoinProfile, PublicKey), Refusal> {
         let profile: JoinProfile =
             name.parse().map_err(|error| Malformed.because("UnknownCertificate", error))?;
         if !self.certificates.contains(&profile) {
             return Err(
                 Malformed.because("CertificateNotOffered", format!("{profile} is not in join.certificates"))
             );
-        }
-        // While a CA is rotated, this sends a node on until it finds a replica with the key that it expects.
-        let authority = profile.authority();
-        let expected = request.keypair_ids.get(authority).map_or("", String::as_str);
-        if let Some(held) = self.keypair_ids.get(authority).filter(|held| *held != expected)
-            && !request.keypair_ids.is_empty()
-        {
-            let message =
-                format!("the node expects keypair \"{expected:.64}\" of {authority}, and this is {held:?}");
-            return Err(Malformed.because("KeypairMismatch", message));
         }
         let key = PublicKey::from_pem(key.as_bytes());
         Ok((

@@ -1,0 +1,101 @@
+//! An entry of `authorities`.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use nodeseal_cluster::Permission;
+use nodeseal_pki::DnsName;
+use nodeseal_signers::{Pkcs11Config, VaultConfig};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Config, Mistake};
+
+/// A [CA](authorities.md): `cert` with one of `key`, `pkcs11` and `vault`, or `secret` alone.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AuthorityConfig {
+    /// The CA's certificate in PEM. The file may also hold its issuers and other CAs. With `pkcs11` or
+    /// `vault`, its own comes first.
+    pub(crate) cert: Option<PathBuf>,
+    /// Its private key in PEM.
+    pub(crate) key: Option<PathBuf>,
+    /// A Secret of the type `kubernetes.io/tls` that holds both. A change to it reloads.
+    secret: Option<SecretName>,
+    /// The token that holds the key.
+    pkcs11: Option<Pkcs11Config>,
+    /// The Vault that holds the key.
+    vault: Option<VaultConfig>,
+    /// kOps's ID for this key. A join that expects another is told to retry. Default: joins are not checked.
+    #[serde(rename = "keypairID")]
+    pub(crate) keypair_id: Option<String>,
+    /// More keys during a [rotation](authorities.md#rotation). Each signs for the joins that ask for its
+    /// `keypairID`.
+    #[serde(default)]
+    secondaries: Vec<AuthorityConfig>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SecretName {
+    /// The Secret's name.
+    pub(crate) name: DnsName,
+    /// Its namespace. Default: `kubernetes.namespace`.
+    namespace: Option<DnsName>,
+}
+
+/// Where a CA's certificate and key are.
+pub(crate) enum Custody<'a> {
+    Files { cert: &'a Path, key: &'a Path },
+    Secret(&'a SecretName),
+    Pkcs11 { cert: &'a Path, key: &'a Pkcs11Config },
+    Vault { cert: &'a Path, key: &'a VaultConfig },
+}
+
+impl AuthorityConfig {
+    /// The primary key and then the others, each with its place in the file.
+    pub(crate) fn keys(&self, name: &str) -> Result<Vec<(String, &Self)>, Mistake> {
+        let at = format!("authorities.{name}");
+        let mut keys = vec![(at.clone(), self)];
+        keys.extend((0..).map(|index| format!("{at}.secondaries[{index}]")).zip(&self.secondaries));
+        if let Some((at, _)) = keys[1..].iter().find(|(_, key)| !key.secondaries.is_empty()) {
+            return Err(Mistake::new(format!("{at}.secondaries"), "list every other key under the primary"));
+        }
+        let mut ids = BTreeSet::new();
+        let mut is_told_apart =
+            |key: &Self| key.keypair_id.clone().is_some_and(|id| !id.is_empty() && ids.insert(id));
+        match keys.iter().find(|(_, key)| keys.len() > 1 && !is_told_apart(key)) {
+            Some((at, _)) => {
+                Err(Mistake::new(format!("{at}.keypairID"), "give each key of a rotation an ID of its own"))
+            }
+            None => Ok(keys),
+        }
+    }
+
+    pub(crate) fn custody(&self, at: &str) -> Result<Custody<'_>, Mistake> {
+        match (&self.cert, &self.key, &self.secret, &self.pkcs11, &self.vault) {
+            (Some(cert), Some(key), None, None, None) => Ok(Custody::Files { cert, key }),
+            (None, None, Some(secret), None, None) => Ok(Custody::Secret(secret)),
+            (Some(cert), None, None, Some(key), None) => Ok(Custody::Pkcs11 { cert, key }),
+            (Some(cert), None, None, None, Some(key)) => Ok(Custody::Vault { cert, key }),
+            _ => Err(Mistake::new(
+                at,
+                "give `cert` with one of `key`, `pkcs11` and `vault`, or `secret` alone",
+            )),
+        }
+    }
+
+    /// What reading and watching its Secrets takes.
+    pub(crate) fn permissions<'a>(&'a self, config: &'a Config) -> impl Iterator<Item = Permission> {
+        [self].into_iter().chain(&self.secondaries).flat_map(|key| &key.secret).map(|secret| {
+            let read = Permission::new("", "secrets", &["get", "list", "watch"]);
+            read.within(secret.namespace(config)).named(secret.name.as_str())
+        })
+    }
+}
+
+impl SecretName {
+    pub(crate) fn namespace<'a>(&'a self, config: &'a Config) -> &'a str {
+        self.namespace.as_ref().unwrap_or(&config.kubernetes.namespace).as_str()
+    }
+}

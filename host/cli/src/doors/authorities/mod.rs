@@ -1,0 +1,127 @@
+//! The CAs that the doors sign with.
+
+mod keeper;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use nodeseal_cluster::Connection;
+use nodeseal_decision::{Authorities, Keypair, Keyring};
+use nodeseal_pki::{Authority, AuthorityError, SignError, Signer};
+use nodeseal_signers::{Pkcs11Key, SettingError, VaultKey};
+
+pub(crate) use self::keeper::Keeper;
+use crate::config::{At, AuthorityConfig, ConfigFile, Custody, Mistake};
+
+/// What a running host reaches keys through. `check` has none of it.
+pub(crate) type Reach<'a> = Option<(&'a Keeper, &'a Connection)>;
+
+/// Reads every CA that is within reach, and gives a line about each key.
+pub(crate) async fn read_authorities(
+    file: &ConfigFile,
+    reach: Reach<'_>,
+) -> Result<(Authorities, Vec<String>), Mistake> {
+    let keyrings = file.config.authorities.iter().map(|(name, config)| keyring(name, config, file, reach));
+    let (mut named, mut lines) = (BTreeMap::new(), Vec::new());
+    for (name, read) in file.config.authorities.keys().zip(join_all(keyrings).await) {
+        let (keyring, about) = read?;
+        named.extend(keyring.map(|keyring| (name.clone(), keyring)));
+        lines.extend(about);
+    }
+    // Whatever the kubeconfig trusts, or signs for Kubernetes's own signers, is the cluster's CA under any name.
+    let mut trusted = reach.map(|(_, cluster)| cluster.roots.clone()).unwrap_or_default();
+    let built_in = file.config.signers.iter().filter(|(name, _)| name.is_built_in());
+    let theirs = built_in.filter_map(|(_, signer)| named.get(signer.authority.as_ref()?));
+    trusted.extend(theirs.flat_map(Keyring::certificates));
+    Ok((Authorities::new(named, trusted), lines))
+}
+
+/// None if the primary key is out of reach.
+async fn keyring(
+    name: &str,
+    config: &AuthorityConfig,
+    file: &ConfigFile,
+    reach: Reach<'_>,
+) -> Result<(Option<Keyring>, Vec<String>), Mistake> {
+    let keys = config.keys(name)?;
+    let read = join_all(keys.iter().map(|(at, key)| authority(at, key, file, reach))).await;
+    let (mut keypairs, mut lines) = (Vec::new(), Vec::new());
+    for ((at, key), read) in keys.iter().zip(read) {
+        let (authority, unverified) = read?;
+        // An old key that runs out before it is removed must not keep the host from starting.
+        if let Some(end) = authority.as_ref().map(|it| it.not_after()).filter(|end| *end <= Timestamp::now())
+            && keypairs.is_empty()
+        {
+            return Err(Mistake::new(format!("{at}.cert"), SignError::Expired(end)));
+        }
+        let id = match &key.keypair_id {
+            None => file.kops_keypair_id(name)?,
+            given => given.clone(),
+        };
+        let label = id.as_ref().map(|id| format!(", keypair {}", id.escape_debug()));
+        let facts = authority.iter().map(|it| format!("{}, expires {}", it.key_type(), it.not_after()));
+        let said = Vec::from_iter(facts.chain(unverified.map(|what| format!("not verified: {what}"))));
+        lines.push(format!("authority {name}{}: {}", label.unwrap_or_default(), said.join("; ")));
+        keypairs.push(authority.map(|authority| Keypair { id, authority }));
+    }
+    let mut keypairs = keypairs.into_iter();
+    let primary = keypairs.next().flatten();
+    Ok((primary.map(|primary| Keyring { primary, secondaries: keypairs.flatten().collect() }), lines))
+}
+
+/// One CA, and what cannot be known of it without reach.
+async fn authority(
+    at: &str,
+    config: &AuthorityConfig,
+    file: &ConfigFile,
+    reach: Reach<'_>,
+) -> Result<(Option<Arc<Authority>>, Option<String>), Mistake> {
+    let within =
+        |holder: &str, error: SettingError| Mistake::new(format!("{at}.{holder}.{}", error.key), error);
+    let (cert, holder, settings, signer): (&Path, _, _, Box<dyn Signer>) = match config.custody(at)? {
+        Custody::Files { cert, key } => {
+            let (bundle, key) = file.read_pair(at, cert, key)?;
+            let authority = Authority::new(bundle, key).map_err(|error| match error {
+                AuthorityError::KeyMismatch => Mistake::new(format!("{at}.key"), error),
+                _ => Mistake::new(format!("{at}.cert"), error),
+            })?;
+            return Ok((Some(authority.into()), None));
+        }
+        Custody::Secret(secret) => {
+            let (namespace, name) = (secret.namespace(&file.config), secret.name.as_str());
+            let Some((keeper, cluster)) = reach else {
+                return Ok((
+                    None,
+                    Some(format!(
+                        "the Secret {namespace}/{name}, and that its CA may sign for what names it"
+                    )),
+                ));
+            };
+            let authority =
+                keeper.secret(at, (namespace, name), cluster, file).await.at(format!("{at}.secret"))?;
+            return Ok((Some(authority.into()), None));
+        }
+        Custody::Pkcs11 { cert, key } => {
+            let signer = Pkcs11Key::new(key, file.folder()).map_err(|error| within("pkcs11", error))?;
+            (cert, "pkcs11", format!("{key:?}"), Box::new(signer))
+        }
+        Custody::Vault { cert, key } => {
+            let roots = key.ca.as_ref().map(|ca| std::fs::read(file.input(ca)).ok());
+            let signer = VaultKey::new(key, file.folder()).map_err(|error| within("vault", error))?;
+            (cert, "vault", format!("{key:?} {roots:?}"), Box::new(signer))
+        }
+    };
+    let (bundle, unverified) =
+        (file.read_certificates(at, cert)?, format!("that {signer} is there and matches"));
+    let origin = (settings, bundle.clone());
+    let authority = Authority::outside(bundle, signer).at(format!("{at}.cert"))?;
+    Ok(match reach {
+        Some((keeper, _)) => {
+            (Some(keeper.admit(origin, authority, file).await.at(format!("{at}.{holder}"))?), None)
+        }
+        None => (Some(authority.into()), Some(unverified)),
+    })
+}

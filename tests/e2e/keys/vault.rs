@@ -1,0 +1,136 @@
+//! Keys in a real Vault.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use nodeseal_tests::{Ca, Cluster, Process, Scratch, isolated, loopback, run};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::join;
+use super::outside::{Holder, Stage};
+
+#[tokio::test]
+async fn signs_in_vault_and_sits_out_its_outages() {
+    let mut stage = Stage::new(Vault::start().await).await;
+    stage.holder.trust(stage.door.cluster).await;
+    stage.door.host.serve().await;
+    stage.signs_with_every_kind_of_key().await;
+
+    stage.holder.post("sys/leases/revoke-prefix/auth/kubernetes", json!({})).await;
+    stage.await_join().await;
+
+    stage.holder.process.signal(Signal::STOP);
+    let answer = join(&stage.door, &stage.vm).await;
+    stage.holder.process.signal(Signal::CONT);
+    assert_eq!(answer.refused(503), "SignerUnavailable");
+    assert!(answer.audit["message"].as_str().unwrap().ends_with("no answer within 5s"), "{answer:#?}");
+
+    stage.an_outage_means_retry_at_both_doors_and_holds_up_no_reload().await;
+    stage.starts_during_an_outage_and_opens_when_it_ends().await;
+    stage.refuses_a_key_that_is_not_the_certificates().await;
+}
+
+/// The one in docs/authorities.md, for every key.
+const POLICY: &str = r#"
+path "transit/keys/*" { capabilities = ["read"] }
+path "transit/sign/*" { capabilities = ["update"] }"#;
+
+struct Vault {
+    process: Process,
+    address: String,
+    client: reqwest::Client,
+    unseal_key: String,
+    dir: Scratch,
+}
+
+impl Vault {
+    async fn start() -> Self {
+        let (dir, ip) = (Scratch::new("vault"), loopback::address());
+        let mut command =
+            isolated("vault", &["server", "-dev-tls", "-dev-no-store-token", "-dev-root-token-id=root"]);
+        command.args([format!("-dev-listen-address={ip}:28200"), format!("-dev-tls-san={ip}")]);
+        command.arg("-dev-tls-cert-dir").arg(dir.path()).env("HOME", dir.path());
+        let process = Process::spawn(&command, dir.join("vault.log"));
+        let printed =
+            async || Some(process.log().split_once("Unseal Key: ")?.1.split_once('\n')?.0.to_owned());
+        let unseal_key = process.eventually("Vault is up", printed).await;
+        let root = reqwest::Certificate::from_pem(dir.read("vault-ca.pem").as_bytes()).unwrap();
+        let client = reqwest::Client::builder().no_proxy().tls_certs_only([root]).build().unwrap();
+
+        let vault = Self { process, address: format!("https://{ip}:28200"), client, unseal_key, dir };
+        vault.post("sys/mounts/transit", json!({"type": "transit"})).await;
+        vault.post("sys/policies/acl/nodeseal", json!({"policy": POLICY})).await;
+        let created = vault.post("auth/token/create", json!({"policies": ["nodeseal"]})).await;
+        vault.dir.write("token", format!("{}\n", created["auth"]["client_token"].as_str().unwrap()));
+        vault
+    }
+
+    /// Lets a ServiceAccount of the cluster log in. Vault has each token review itself.
+    async fn trust(&self, cluster: &Cluster) {
+        cluster.namespace("vault").await;
+        cluster
+            .apply_yaml(
+                "{apiVersion: v1, kind: ServiceAccount, metadata: {name: nodeseal, namespace: vault}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: vault}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: 'system:auth-delegator'}
+subjects: [{kind: ServiceAccount, name: nodeseal, namespace: vault}]",
+            )
+            .await;
+        let access = nodeseal_tests::yaml(&cluster.as_service_account("vault", "nodeseal").await.text());
+        self.dir.write("jwt", access["users"][0]["user"]["token"].as_str().unwrap());
+
+        self.post("sys/auth/kubernetes", json!({"type": "kubernetes"})).await;
+        let config = json!({"kubernetes_host": cluster.url(), "kubernetes_ca_cert": cluster.ca.cert, "disable_local_ca_jwt": true});
+        self.post("auth/kubernetes/config", config).await;
+        let role = json!({
+            "bound_service_account_names": ["nodeseal"],
+            "bound_service_account_namespaces": ["vault"],
+            "token_policies": ["nodeseal"],
+        });
+        self.post("auth/kubernetes/role/nodeseal", role).await;
+    }
+
+    async fn post(&self, path: &str, body: Value) -> Value {
+        let request = self.client.post(format!("{}/v1/{path}", self.address)).bearer_auth("root");
+        let response = request.json(&body).send().await.unwrap();
+        let (status, text) = (response.status(), response.text().await.unwrap());
+        assert!(status.is_success(), "{path}: {text}");
+        serde_json::from_str(&text).unwrap_or_default()
+    }
+}
+
+impl Holder for Vault {
+    const NAME: &str = "vault";
+
+    async fn import(&self, name: &str, ca: &Ca) -> Value {
+        let kinds = [
+            (&rcgen::PKCS_RSA_SHA256, "type=rsa-2048"),
+            (&rcgen::PKCS_ECDSA_P256_SHA256, "type=ecdsa-p256"),
+            (&rcgen::PKCS_ECDSA_P384_SHA384, "type=ecdsa-p384"),
+            (&rcgen::PKCS_ED25519, "type=ed25519"),
+        ];
+        let key = rcgen::KeyPair::from_pem(&ca.key).unwrap();
+        let (_, kind) = kinds.into_iter().find(|(algorithm, _)| key.is_compatible(algorithm)).unwrap();
+        let (path, der) = (format!("transit/keys/{name}"), BASE64_STANDARD.encode(key.serialize_der()));
+        let mut command = isolated("vault", &["transit", "import", &path, &der, kind, "allow_rotation=true"]);
+        command.env("VAULT_ADDR", &self.address).env("VAULT_TOKEN", "root").env("HOME", self.dir.path());
+        run(command.env("VAULT_CACERT", self.dir.join("vault-ca.pem"))).await.success();
+        // The latest version is now the wrong one.
+        self.post(&format!("{path}/rotate"), json!({})).await;
+
+        let (by, login) = match name {
+            "kubernetes-ca" => ("kubernetes", json!({"role": "nodeseal", "tokenFile": self.dir.join("jwt")})),
+            _ => ("token", json!({"file": self.dir.join("token")})),
+        };
+        json!({"address": self.address, "ca": self.dir.join("vault-ca.pem"), "key": name, by: login})
+    }
+
+    async fn set_available(&self, is_available: bool) {
+        match is_available {
+            true => self.post("sys/unseal", json!({"key": self.unseal_key})).await,
+            false => self.post("sys/seal", json!({})).await,
+        };
+    }
+}
