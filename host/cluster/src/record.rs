@@ -6,12 +6,13 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
 use kube::core::ClusterResourceScope;
 use kube::{Api, Client, Resource, ResourceExt};
 use nodeseal_pki::{DnsName, NodeName, San};
 use nodeseal_sandbox::wit::ResourceType;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::json::path;
 use crate::{Error, Freshness, Key, Permission, View, Want, bounded, revision};
@@ -159,9 +160,13 @@ impl NodeIdentity {
         Self { api_version: ApiVersion::V1Alpha1, metadata, spec: RecordSpec::default() }
     }
 
-    /// Whether its label disagrees with its ban, as after an edit. [`Records::put`] mends that.
+    /// Whether its label disagrees with its ban, as after an edit. Any write mends that.
     pub fn is_mislabelled(&self) -> bool {
-        self.labels().get(BANNED).map(String::as_str) != self.spec.ban.as_ref().map(|_| "true")
+        self.labels().get(BANNED).map(String::as_str) != self.ban_label()
+    }
+
+    fn ban_label(&self) -> Option<&'static str> {
+        self.spec.ban.as_ref().map(|_| "true")
     }
 
     /// The right to do this to any record.
@@ -290,10 +295,9 @@ impl Records {
     pub async fn put(&self, record: &NodeIdentity) -> Result<NodeIdentity, Error> {
         let (name, params, mut record) = (record.name_any(), PostParams::default(), Cow::Borrowed(record));
         if record.is_mislabelled() {
-            let NodeIdentity { metadata, spec, .. } = record.to_mut();
-            let labels = metadata.labels.get_or_insert_default();
+            let (value, labels) = (record.ban_label(), record.to_mut().labels_mut());
             labels.remove(BANNED);
-            labels.extend(spec.ban.as_ref().map(|_| (BANNED.to_owned(), "true".to_owned())));
+            labels.extend(value.map(|value| (BANNED.to_owned(), value.to_owned())));
         }
         let record = record.as_ref();
         let written = match record.metadata.resource_version {
@@ -301,6 +305,15 @@ impl Records {
             None => bounded(self.0.create(&params, record)).await,
         };
         written.map_err(|error| write_error(error, &name))
+    }
+
+    /// Mends its label, unless it has changed since it was read. Whoever applied the ban keeps the sole
+    /// ownership of its fields, and so can take it away again.
+    pub async fn relabel(&self, record: &NodeIdentity) -> Result<(), Error> {
+        let (name, labels) = (record.name_any(), json!({BANNED: record.ban_label()}));
+        let patch = json!({"metadata": {"resourceVersion": record.resource_version(), "labels": labels}});
+        let patched = bounded(self.0.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await;
+        patched.map(drop).map_err(|error| write_error(error, &name))
     }
 
     /// Deletes a record, unless it has changed since it was read.

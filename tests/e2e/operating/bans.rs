@@ -1,7 +1,5 @@
 //! The admission policy, beside kube-controller-manager's own approver and signer.
 
-use std::fs;
-
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::Api;
 use nodeseal_tests::azure::Vm;
@@ -64,8 +62,7 @@ async fn a_banned_kubelet_can_neither_write_nor_renew_until_it_is_unbanned() {
             json!(filed.items.iter().map(|csr| &csr.status).collect::<Vec<_>>()),
             json!([early["status"]])
         );
-        let held = Certificate::new(fs::read(kubelet.dir.join("kubelet-client-current.pem")).unwrap());
-        assert_eq!(held.parsed().serial, joined.parsed().serial);
+        assert!(!kubelet.dir.join("kubelet-client-current.pem").exists());
         assert_eq!(cluster.get("v1", "Node", Machine::NAME).await, None);
 
         door.operate(&["unban", Machine::NAME]).await;

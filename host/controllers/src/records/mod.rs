@@ -55,7 +55,7 @@ impl Keeper {
     pub fn permissions(collects: bool) -> [Permission; 2] {
         [
             Permission::new("", "nodes", &["get", "list", "watch"]),
-            NodeIdentity::permission(if collects { &["update", "delete"] } else { &["update"] }),
+            NodeIdentity::permission(if collects { &["patch", "delete"] } else { &["patch"] }),
         ]
     }
 
@@ -98,7 +98,7 @@ impl Keeper {
         };
         census.enter(node.as_str(), record.spec.certificate_expiry);
         if record.is_mislabelled() {
-            return self.records.put(&record).await.map(|_| None);
+            return self.records.relabel(&record).await.map(|()| None);
         }
         let due = self.collection.and_then(|collection| collection.due(&record));
         let Some(due) = due.filter(|_| census.lacks_node(node.as_str())) else { return Ok(None) };
