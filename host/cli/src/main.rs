@@ -59,6 +59,8 @@ enum Command {
     Join(Box<join::Args>),
     /// Make records for nodes that joined some other way, from an inventory or from today's Nodes
     Adopt(records::adopt::Args),
+    /// Show what became of a node's joins and signing requests, and what to do next
+    Explain(records::explain::Args),
     #[command(flatten)]
     Records(records::Command),
     /// Inspect and test plugins
@@ -87,6 +89,7 @@ async fn run(command: Command) -> anyhow::Result<ExitCode> {
     let output = match command {
         Command::Join(args) => return join::run(*args).await,
         Command::Adopt(args) => return records::adopt::run(args).await,
+        Command::Explain(args) => return records::explain::run(args).await,
         Command::Plan(args) => return plan::run(args).await,
         Command::Plugin(command) => return plugin::run(command).await,
         Command::Serve(args) => return serve::run(args).await.map(|()| ExitCode::SUCCESS),

@@ -31,6 +31,11 @@ pub(crate) fn table<const N: usize>(header: [&str; N], rows: impl Iterator<Item 
     table.trim_fmt()
 }
 
+/// A time, to the second.
+pub(crate) fn time(time: jiff::Timestamp) -> String {
+    time.strftime("%FT%TZ").to_string()
+}
+
 /// Several values in one cell.
 pub(crate) fn joined(values: impl IntoIterator<Item = impl ToString>) -> String {
     Vec::from_iter(values.into_iter().map(|value| value.to_string())).join(",")

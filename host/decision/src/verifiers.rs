@@ -105,6 +105,9 @@ impl Verifiers {
                 Err(_) if result.as_ref().is_err_and(|earlier| earlier.kind != Denied) => {}
                 Err(refusal) => result = Err(refusal),
             }
+            if result.is_err() && plugin.is_builtin() && !claimed.signed {
+                trail.claims.add_public_ids(rest);
+            }
         }
         result
     }

@@ -74,10 +74,12 @@ impl Verifier for Azure {
 
 impl Azure {
     fn attest(&self, name: VmName<'_>, vm: &Vm, cluster: &str) -> Result<Machine, Rejection> {
-        let group = self.tags.worker_group(&membership::KOPS, name, &vm.tags(), cluster)?;
+        // Operators look for a refusal by the node's name, which a scale set's VM does not go by.
+        let computer_name = &vm.properties.os_profile.computer_name;
+        let described = format_args!("{name} ({computer_name})");
+        let group = self.tags.worker_group(&membership::KOPS, described, &vm.tags(), cluster)?;
         require_running(name, vm)?;
-        let machine =
-            Machine::new(vm.properties.vm_id.to_ascii_lowercase(), &vm.properties.os_profile.computer_name)?;
+        let machine = Machine::new(vm.properties.vm_id.to_ascii_lowercase(), computer_name)?;
 
         let nic_id = vm.primary_nic().or_retry("NoAddress", format_args!("{name} has no primary NIC"))?;
         let nic = self.scope().nic_of(name, nic_id).or_refuse(

@@ -52,7 +52,7 @@ pub(super) async fn ban(target: &Target, reason: &str) -> anyhow::Result<String>
         }
         let until = spec.certificate_expiry.map_or("they expire".to_owned(), |expiry| expiry.to_string());
         let by_name = if spec.source.is_none() { " by name; it had no record" } else { "" };
-        Ok(format!("{} is banned{by_name}. Certificates already issued work until {until}", target.name))
+        Ok(format!("{} is banned{by_name}. Certificates already issued can read until {until}", target.name))
     })
     .await
 }

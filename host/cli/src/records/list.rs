@@ -1,6 +1,5 @@
 //! `nodeseal nodes`.
 
-use jiff::Timestamp;
 use nodeseal_cluster::{NodeIdentity, RecordSpec};
 use serde::Serialize;
 
@@ -29,15 +28,14 @@ pub(super) fn nodes(records: &[NodeIdentity], format: Format) -> anyhow::Result<
 }
 
 fn row(Listed { name, spec }: &Listed) -> [String; 8] {
-    let time = |time: Option<Timestamp>| time.map(|time| time.strftime("%FT%RZ").to_string());
     let cells = [
         Some((*name).to_owned()),
         spec.source.map(|source| source.as_str().to_owned()),
         spec.verifier.clone(),
         spec.group.clone(),
         Some(report::joined(&spec.addresses)),
-        time(spec.last_join),
-        time(spec.certificate_expiry),
+        spec.last_join.map(report::time),
+        spec.certificate_expiry.map(report::time),
         spec.ban
             .as_ref()
             .map(|ban| if ban.reason.is_empty() { "yes".into() } else { format!("yes: {}", ban.reason) }),

@@ -2,6 +2,7 @@
 
 pub(crate) mod adopt;
 mod change;
+pub(crate) mod explain;
 mod list;
 
 use std::net::IpAddr;
@@ -29,7 +30,7 @@ pub(crate) enum Command {
         #[command(flatten)]
         enrolment: Enrolment,
     },
-    /// Refuse a name and its instance at every door. Certificates already issued work until they expire
+    /// Refuse a name and its instance at every door, and the node's writes at the API server
     Ban {
         #[command(flatten)]
         target: Target,

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use nodeseal_cluster::{Claims, Refusals, RefusedJoin};
 use nodeseal_pki::{Draft, Issued, NodeName, San};
 use nodeseal_sandbox::Plugin;
 use prometheus_client::registry::Registry;
@@ -20,7 +21,7 @@ use crate::{Mode, Reason, Refusal, RefusalKind};
 
 /// The log.
 #[derive(Clone)]
-pub struct Audit(Arc<(Writer, Metrics)>);
+pub struct Audit(Arc<(Writer, Metrics, Refusals)>);
 
 /// What is learnt about one request on its way, and goes into its entry.
 #[derive(Serialize)]
@@ -57,6 +58,9 @@ pub struct Trail {
     pub(crate) plugins: Vec<Advice>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     certificates: Vec<Certified>,
+    /// What a joining machine said of itself.
+    #[serde(skip)]
+    pub claims: Claims,
     #[serde(skip)]
     audit: Audit,
     #[serde(skip)]
@@ -144,7 +148,17 @@ struct Entry<'a> {
 impl Audit {
     /// Starts a log that appends to `sink`, which must not let a failed write spoil the next.
     pub fn new(sink: Box<dyn Write + Send>, registry: &mut Registry) -> Self {
-        Self(Arc::new((Writer::start(sink), Metrics::register(registry))))
+        Self(Arc::new((Writer::start(sink), Metrics::register(registry), Refusals::default())))
+    }
+
+    /// The refused joins, for `nodeseal explain`.
+    pub fn refusals(&self) -> &Refusals {
+        &self.0.2
+    }
+
+    /// Begins a join from this address.
+    pub fn join_trail(&self, peer: IpAddr) -> Trail {
+        Trail { id: RefusedJoin::request_id(peer).into(), peer: Some(peer), ..self.trail(Door::Join) }
     }
 
     /// Begins a request, under a new ID.
@@ -167,6 +181,7 @@ impl Audit {
             exceptions,
             plugins,
             certificates,
+            claims: Claims::default(),
             audit,
             started,
         }
@@ -199,13 +214,22 @@ impl Trail {
         let entry = Entry { time: Timestamp::now(), outcome, reason: code, message, trail: self };
         let line = serde_json::to_vec(&entry).expect("an entry is plain data");
         self.certificates.clear();
-        let (writer, metrics) = &*self.audit.0;
+        let (writer, metrics, _) = &*self.audit.0;
         let written = writer.append(line).await.map_err(AuditError);
         match written {
             Ok(()) => metrics.count(self.door, outcome, code, &self.exceptions, self.started.elapsed()),
             Err(_) => metrics.count_loss(),
         }
         written
+    }
+
+    /// Lets `nodeseal explain` find a refused join.
+    pub fn publish_refusal(&self, Reason { code, message }: &Reason) {
+        let Some(peer) = self.peer else { return };
+        let (node, instance, claims) = (self.node.clone(), self.instance.clone(), self.claims.clone());
+        let refusal =
+            RefusedJoin { node, instance, claims, ..RefusedJoin::new(&self.id, peer, code, message) };
+        self.audit.refusals().note(refusal);
     }
 
     /// Writes the entry of a request that got nothing. If that fails, a metric and the log say so.

@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use nodeseal_cluster::{
-    Freshness, JoinRequest, NodeIdentity, Permission, RecordSpec, Source, SpentToken, View, Want,
+    Freshness, JoinRequest, NodeIdentity, Permission, RecordSpec, Refusals, Source, SpentToken, View, Want,
 };
 use nodeseal_pki::{Issued, JoinProfile, KeyType, NodeName, PublicKey, San, Subject};
 use nodeseal_sandbox::wit;
@@ -73,7 +73,11 @@ impl Joins {
     pub fn permissions(has_cluster_ca: bool) -> Vec<Permission> {
         let referrals = Referral::permissions().into_iter().filter(|_| !has_cluster_ca);
         referrals
-            .chain([RegisteredNode::permission(), NodeIdentity::permission(&["create", "update"])])
+            .chain([
+                RegisteredNode::permission(),
+                Refusals::permission(),
+                NodeIdentity::permission(&["create", "update"]),
+            ])
             .collect()
     }
 

@@ -10,7 +10,7 @@ use k8s_openapi::api::certificates::v1::{
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use nodeseal_cluster::{Connection, JoinRequest, Permission, bounded};
-use nodeseal_pki::{Checked, Issued, RequestError, SigningRequest};
+use nodeseal_pki::{Checked, Issued, NodeName, RequestError, SigningRequest};
 use tokio::time::{Instant, sleep};
 
 use crate::RefusalKind::{Malformed, Retry};
@@ -44,6 +44,11 @@ impl NodeRequest {
     /// Checks that its own key signed it.
     pub fn parse(pem: &str) -> Result<Self, RequestError> {
         Ok(Self { parsed: SigningRequest::from_pem(pem.as_bytes())?, pem: pem.to_owned() })
+    }
+
+    /// The node that it names.
+    pub fn node(&self) -> Option<NodeName> {
+        NodeName::from_username(&self.parsed.subject.common_name)?.ok()
     }
 
     /// What it asks for.

@@ -8,7 +8,7 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use nodeseal_decision::RefusalKind::{AlreadyRunning, Denied, Malformed, Retry, Throttled};
-use nodeseal_decision::{Door, Outcome, Refusal, Trail};
+use nodeseal_decision::{Outcome, Refusal, Trail};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Server;
@@ -34,8 +34,7 @@ impl Server {
             "/healthz" => return respond(StatusCode::SERVICE_UNAVAILABLE, TEXT, "starting"),
             _ => return respond(StatusCode::NOT_FOUND, TEXT, "not found"),
         }
-        let mut trail = self.joins.corridor.audit.trail(Door::Join);
-        trail.peer = Some(arrival.peer);
+        let mut trail = self.joins.corridor.audit.join_trail(arrival.peer);
         let mut response = if request.method() == Method::POST {
             self.join(request, arrival, &mut trail).await
         } else {
@@ -113,6 +112,7 @@ async fn refuse(Refusal { kind, reason }: Refusal, trail: &mut Trail) -> Respons
         Throttled => (StatusCode::TOO_MANY_REQUESTS, Outcome::Retry),
         Retry => (StatusCode::SERVICE_UNAVAILABLE, Outcome::Retry),
     };
+    trail.publish_refusal(&reason);
     // A log that hangs must not keep the answer from the caller.
     let _ = tokio::time::timeout(Duration::from_secs(1), trail.remark(outcome, &reason)).await;
     let mut response = respond(status, TEXT, format!("{} (request {})\n", reason.code, trail.id));

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use futures::FutureExt;
 use nodeseal_cluster::{Freshness, View};
-use nodeseal_decision::{Outcome, Proof, Proven, Reason, Refusal, Token, Trail};
+use nodeseal_decision::{NodeRequest, Outcome, Proof, Proven, Reason, Refusal, Token, Trail};
 use nodeseal_sandbox::Stranger;
 
 use super::Server;
@@ -23,6 +23,7 @@ impl Server {
         let view = View::new(&corridor.caches, Freshness::Cached, None);
 
         let request = received.parse(&self.offer)?;
+        trail.claims.name = request.kubelet_csr.as_ref().and_then(NodeRequest::node);
         let caller = &Stranger::new(peer);
         let token = Token {
             authorization: &received.authorization,

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use nodeseal_decision::RefusalKind::Retry;
-use nodeseal_decision::{Joins, Refusal};
+use nodeseal_decision::{Corridor, Joins, Refusal};
 use nodeseal_pki::{Certificate, DnsName, JoinProfile, PrivateKey, San, Usage};
 use rustls::ServerConfig;
 use rustls::server::NoServerSessionStorage;
@@ -149,6 +149,9 @@ impl Server {
         *port.own_certificates.lock() = Some(self.own_certificates.clone());
         let renewals = self.own_certificates.iter().map(|own| own.keep_renewed(&self.joins.corridor));
         let renewing = shutdown.run_until_cancelled(futures::future::join_all(renewals));
-        tokio::join!(renewing, listener::serve(self.clone(), port, &shutdown));
+        let Corridor { audit, caches, .. } = &*self.joins.corridor;
+        let publishing =
+            shutdown.run_until_cancelled(audit.refusals().publish(caches.clusters().own.client.clone()));
+        tokio::join!(renewing, publishing, listener::serve(self.clone(), port, &shutdown));
     }
 }

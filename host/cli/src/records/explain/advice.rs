@@ -1,0 +1,209 @@
+//! What to do next.
+
+use jiff::Timestamp;
+use nodeseal_cluster::Source;
+
+use super::dossier::Dossier;
+use super::requests::State;
+
+/// Reason codes, and what mends them. `NAME` stands for the node's name.
+const REMEDIES: &[(&str, &str)] = &[
+    ("Banned", "the name or the machine is banned; the message names the record to unban"),
+    (
+        "AlreadyRunning",
+        "the Node is Ready, so it needs no join. If the machine has lost its keys, stop its kubelet first",
+    ),
+    (
+        "NameInUse",
+        "another machine runs under this name. Shut that down, and this one gets in once the Node is not Ready",
+    ),
+    (
+        "NameBound",
+        "another instance holds the name. Delete that machine; if it is gone already, delete its Node and run `nodeseal forget NAME`",
+    ),
+    (
+        "NameTaken",
+        "a bootstrap token gets only a new name. If the old machine is gone, delete its Node and run `nodeseal forget NAME`",
+    ),
+    (
+        "ForbiddenName",
+        "the name or address is reserved. Give the machine another, or take it out of `reservedNames`",
+    ),
+    ("UnknownScheme", "add a verifier for the machine's cloud under `verifiers`, in `mode: enforce`"),
+    ("NotEnrolled", "run `nodeseal enroll NAME --public-key FILE` with the machine's public key"),
+    (
+        "BadSignature",
+        "the token is not signed by the machine's key. If an enrolled key has changed, run `nodeseal enroll NAME --replace`",
+    ),
+    (
+        "MachineNotListed",
+        "the cloud does not list the machine. A new one gets in once it does; otherwise check which account, project or region the verifier asks",
+    ),
+    (
+        "WrongPeer",
+        "the request came from another address than the machine's. Behind a load balancer, set `join.proxyProtocol`",
+    ),
+    ("TimeSkew", "set the machine's clock"),
+    (
+        "TokenSpent",
+        "the token was used before. The machine signs a new one by itself; if this lasts, check its clock",
+    ),
+    ("TokenFormDisabled", "add the form to the verifier's setting `tokenForms`"),
+    (
+        "WrongCluster NotAWorker NoInstanceGroup",
+        "tag the machine as a worker of this cluster, or correct `cluster` or the verifier's setting `tags`",
+    ),
+    ("AccessDenied", "give the host's cloud identity the permissions on the verifier's page"),
+    (
+        "CallbackUnreachable CallbackTimedOut",
+        "let the hosts reach the machine on `callback.port`, 3987 by default",
+    ),
+    ("CallbackAddressForbidden", "add the machine's network to the verifier's `callback.networks`"),
+    (
+        "CallbackConstantAnswer",
+        "upgrade kOps on the node, or set the verifier's `callback.acceptConstantAnswer`",
+    ),
+    (
+        "CallbackWrongCertificate CallbackWrongAnswer",
+        "the request did not come from the machine that it named. Find out what runs at the address that it came from",
+    ),
+    (
+        "CallbackHandshakeFailed CallbackRefused",
+        "check that the node has the host's cluster name and CA, and the right time",
+    ),
+    (
+        "ChallengeMissing ChallengeMalformed",
+        "have the node answer the callback: `nodeseal join --callback-listen`",
+    ),
+    ("CertificateNotOffered", "add the certificate to `join.certificates`, or stop the node asking for it"),
+    (
+        "KeypairMismatch",
+        "give the host the CA that the node expects, under `authorities`, with that keypair ID",
+    ),
+    (
+        "NoNodeConfig StateStoreUnavailable",
+        "check `join.configBase`, and that it holds the configuration of the machine's group",
+    ),
+    ("CsrMissing", "join with `nodeseal join`, or give the host `authorities.kubernetes-ca`"),
+    ("NotSigned", "check that kube-controller-manager's signer runs, with the cluster's CA"),
+    (
+        "AuthorityExpired AuthorityUnusable NoAuthority SignerUnavailable SignerMismatch",
+        "mend the CA under `authorities`; the node keeps asking",
+    ),
+    (
+        "ClusterUnavailable",
+        "check that the host reaches the API server, and apply `nodeseal manifests` again",
+    ),
+    ("AuditUnavailable", "make `audit.path` writable; nothing is granted until then"),
+    ("Unavailable", "check the plugin's `endpoints` and their credentials; the node keeps asking"),
+    (
+        "PluginTrapped PluginTimedOut PluginOutOfMemory PluginOverLimit NotGranted",
+        "the plugin failed. Mend it, or widen the `limits` or `grants` that the message names",
+    ),
+    (
+        "NotReady Overloaded TimedOut Throttled TooManyRequests Conflict RecordGone NotRunningYet",
+        "wait: the node asks again by itself",
+    ),
+    (
+        "NeverAttested",
+        "the node has no record. Run `nodeseal adopt --from-nodes --only NAME`, or configure its cloud's verifier",
+    ),
+    (
+        "NameNotAttested",
+        "the kubelet asks for a name or address that its record lacks. Correct its `--node-ip` or host name, or adopt or enrol it with that one",
+    ),
+    (
+        "ProviderIdMismatch MachineNotFound NameOfAnotherNode",
+        "the Node claims what is not its own. Correct the kubelet's `--provider-id` and `--node-ip`; if they are right, adopt it",
+    ),
+    (
+        "WrongRequester",
+        "only the node may ask for itself. For a first certificate, list the token's group in `bootstrapGroups`",
+    ),
+    (
+        "LifetimeTooLong",
+        "raise the signer's `maxLifetime`, or lower `kubernetes.signingDuration` together with the cluster's own",
+    ),
+];
+
+const OTHERWISE: &str = "mend what the message names; a plugin's page explains its codes";
+const MAX_CODES: usize = 3;
+
+pub(super) fn next_steps(dossier: &Dossier) -> Vec<String> {
+    let name = dossier.name.as_ref().map_or("NAME", |name| name.as_str());
+    if dossier.spec().is_some_and(|spec| spec.ban.is_some()) {
+        return vec![format!("it is banned. `nodeseal unban {name}` lifts that")];
+    }
+    let remedy = |code: &str| {
+        let known = REMEDIES.iter().find(|(codes, _)| codes.split(' ').any(|known| known == code));
+        format!("{code:.64}: {}", known.map_or(OTHERWISE, |(_, remedy)| remedy).replace("NAME", name))
+    };
+    let mut steps: Vec<_> = open_refusals(dossier).into_iter().map(remedy).collect();
+    for (index, request) in dossier.requests.iter().enumerate() {
+        let is_latest = !dossier.requests[index + 1..].iter().any(|later| later.signer == request.signer);
+        steps.extend(match request.state {
+            _ if !is_latest => None,
+            State::Issued => None,
+            State::Approved => Some(format!("check that something signs for {}", request.signer)),
+            State::Pending if request.reason.is_empty() => {
+                Some(format!("check that a host leads, with {} under `signers`", request.signer))
+            }
+            State::Pending | State::Denied | State::Failed => Some(remedy(&request.reason)),
+        });
+    }
+    if steps.is_empty() {
+        steps.push(standing(dossier).replace("NAME", name));
+    }
+    if dossier.is_by_address_of_request {
+        steps.push(
+            "these are the refusals of that request's address; the audit log has the request itself"
+                .to_owned(),
+        );
+    }
+    steps
+}
+
+/// The codes of the refusals that no join has followed: attested ones first, and then the latest. Anyone can
+/// be refused in a running node's name, and that is no trouble of the node's.
+fn open_refusals(dossier: &Dossier) -> Vec<&str> {
+    let last_join = dossier.spec().and_then(|spec| spec.last_join);
+    let is_running = dossier.is_by_name && dossier.node.as_ref().is_some_and(|node| node.is_ready);
+    let mut open: Vec<_> =
+        dossier.refusals.iter().rev().filter(|refusal| Some(refusal.last) > last_join).collect();
+    open.retain(|refusal| refusal.node.is_some() || !is_running);
+    open.sort_by_key(|refusal| refusal.node.is_none());
+    let mut codes = Vec::new();
+    for refusal in open {
+        if codes.len() < MAX_CODES && !codes.contains(&refusal.reason.as_str()) {
+            codes.push(&refusal.reason);
+        }
+    }
+    codes
+}
+
+/// What to do when nothing was refused.
+fn standing(dossier: &Dossier) -> &'static str {
+    let spec = dossier.spec();
+    let has_expired =
+        spec.and_then(|spec| spec.certificate_expiry).is_some_and(|expiry| expiry < Timestamp::now());
+    let has_certificate = !dossier.requests.is_empty()
+        || spec.is_some_and(|spec| spec.last_join.is_some() || spec.source == Some(Source::Lookup));
+    match &dossier.node {
+        Some(node) if node.is_ready && spec.is_none() => {
+            "the Node is Ready, and has no record. `nodeseal adopt --from-nodes --only NAME` gives it one"
+        }
+        Some(node) if node.is_ready => "nothing: the Node is Ready",
+        _ if has_expired => "its certificates have expired, so it has to join again",
+        Some(_) => "nodeseal has refused it nothing. Read the kubelet's log",
+        None if has_certificate => {
+            "it has its certificates, and no Node. Check that its kubelet runs, as NAME, and reaches the API server"
+        }
+        None if spec.is_some() => {
+            "it has a record, and has not asked to join. Check that it reaches the join port"
+        }
+        None => {
+            "nothing is known of it. Try its instance ID, its address or a request ID from its log. If it printed \
+             none, it does not reach the join port, or does not trust the certificate there"
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `nodeseal explain`: all that the cluster knows of one node, in order, and what to do next.
+
+mod advice;
+mod dossier;
+mod history;
+mod requests;
+
+use std::process::ExitCode;
+
+use nodeseal_cluster::{Connection, RecordSpec};
+use serde_json::json;
+
+use self::dossier::Dossier;
+use self::history::Moment;
+use super::Access;
+use crate::report::{self, Format, printable};
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct Args {
+    /// A node's name, instance ID, provider ID or address, or the request ID that it printed
+    #[arg(value_name = "NAME", value_parser = term)]
+    term: String,
+    /// The form of the output
+    #[arg(long, short, value_enum, default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    access: Access,
+}
+
+/// What fits on one screen, with the rest.
+const SHOWN_MOMENTS: usize = 12;
+
+pub(crate) async fn run(Args { term, output, access }: Args) -> anyhow::Result<ExitCode> {
+    let client = Connection::of_user(access.kubeconfig.as_deref()).await?.client;
+    let dossier = Dossier::gather(&client, &term).await?;
+    let (history, next) = (history::of(&dossier), advice::next_steps(&dossier));
+    let text = match output {
+        Format::Json => serde_json::to_string_pretty(&json!({
+            "name": dossier.name, "nameIsClaimed": dossier.is_name_claimed,
+            "alsoMatching": dossier.also_matching, "record": dossier.spec(),
+            "node": dossier.node, "signingRequests": dossier.requests, "refusals": dossier.refusals,
+            "history": history, "next": next,
+        }))?,
+        Format::Table => {
+            let next = next.iter().map(|step| format!("Next: {}", printable(step)));
+            let mut parts = vec![summary(&dossier), table(&history), Vec::from_iter(next).join("\n")];
+            parts.retain(|part| !part.is_empty());
+            parts.join("\n\n")
+        }
+    };
+    report::print(&text, !dossier.is_empty())
+}
+
+/// In the one spelling that everything is compared in.
+fn term(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        "" => Err("it is empty"),
+        text => Ok(text
+            .parse::<std::net::IpAddr>()
+            .map_or(text.to_ascii_lowercase(), |ip| ip.to_canonical().to_string())),
+    }
+}
+
+fn summary(dossier: &Dossier) -> String {
+    let record = dossier.spec().map_or("none".to_owned(), describe);
+    let node = dossier.node.as_ref().map_or("none", |node| if node.is_ready { "Ready" } else { "not Ready" });
+    let name = match &dossier.name {
+        Some(name) if dossier.is_name_claimed => format!("{name}, by its own claim"),
+        Some(name) => name.to_string(),
+        None => "unknown".to_owned(),
+    };
+    let lines = [
+        ("Name", name),
+        ("Also", report::joined(&dossier.also_matching)),
+        ("Record", record),
+        ("Node", node.to_owned()),
+    ];
+    let lines = lines.iter().filter(|(_, value)| !value.is_empty());
+    Vec::from_iter(lines.map(|(label, value)| format!("{:8}{}", format!("{label}:"), printable(value))))
+        .join("\n")
+}
+
+fn describe(spec: &RecordSpec) -> String {
+    let facts = [
+        ("source", spec.source.map(|source| source.as_str().to_owned())),
+        ("instance", spec.instance_id.clone().or(spec.provider_id.clone())),
+        ("group", spec.group.clone()),
+        ("names", Some(report::joined(spec.names())).filter(|names| !names.is_empty())),
+        ("expires", spec.certificate_expiry.map(report::time)),
+    ];
+    let facts = facts.into_iter().filter_map(|(label, value)| Some(format!("{label} {}", value?)));
+    Vec::from_iter(spec.ban.iter().map(|_| "banned".to_owned()).chain(facts)).join("; ")
+}
+
+fn table(history: &[Moment]) -> String {
+    let row = |Moment { time, what, reason, detail }: &Moment| {
+        [report::time(*time), (*what).to_owned(), reason.clone(), detail.clone()]
+    };
+    let (earlier, shown) = history.split_at(history.len().saturating_sub(SHOWN_MOMENTS));
+    let table = report::table(["TIME", "WHAT", "REASON", "DETAIL"], shown.iter().map(row));
+    match (earlier.len(), shown.len()) {
+        (_, 0) => String::new(),
+        (0, _) => table,
+        (hidden, _) => format!("{table}\n({hidden} earlier; -o json has them)"),
+    }
+}

@@ -1,0 +1,162 @@
+//! Which refusals are kept, and which is written next.
+//!
+//! Room and turns are shared out among source addresses, and within one source among reason codes. So a
+//! flood displaces only itself, even from behind the same load balancer as an honest node, unless it also
+//! earns that node's code.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use jiff::SignedDuration;
+use nodeseal_sandbox::source_of;
+use tokio::time::Instant;
+
+use super::RefusedJoin;
+
+/// Each slot is one Event.
+#[derive(Default)]
+pub(super) struct Ledger {
+    slots: Vec<Slot>,
+    turns: u64,
+}
+
+struct Slot {
+    refusal: RefusedJoin,
+    source: IpAddr,
+    is_written: bool,
+    /// When this refusal may be written again.
+    rests_until: Option<Instant>,
+    /// The turn at which the slot was last written. It outlasts the refusal, so that churn earns no turns.
+    turn: u64,
+}
+
+const SLOTS: usize = 512;
+const SLOTS_PER_SOURCE: usize = 128;
+pub(super) const REWRITE_AFTER: Duration = Duration::from_secs(4);
+/// The API server's default `--event-ttl`.
+const KEPT_FOR: SignedDuration = SignedDuration::from_hours(1);
+
+impl Ledger {
+    pub(super) fn enter(&mut self, refusal: RefusedJoin) {
+        if let Some(slot) = self.slots.iter_mut().find(|slot| refusal.is_repeat_of(&slot.refusal)) {
+            slot.is_written = false;
+            return slot.refusal.absorb(refusal);
+        }
+        let slot =
+            Slot { source: source_of(refusal.peer), refusal, is_written: false, rests_until: None, turn: 0 };
+        match self.displaced_by(&slot) {
+            Some(index) => self.slots[index] = Slot { turn: self.slots[index].turn, ..slot },
+            None => self.slots.push(slot),
+        }
+    }
+
+    /// The refusal to write now, with its slot: one of the source, and then the code, that has waited longest.
+    pub(super) fn take_due(&mut self, now: Instant) -> Option<(usize, RefusedJoin)> {
+        let turns = self.tally(|latest, slot| latest.max(slot.turn));
+        let due = self
+            .slots
+            .iter()
+            .enumerate()
+            .filter(|(_, slot)| !slot.is_written && slot.rests_until <= Some(now));
+        let (index, _) =
+            due.min_by_key(|(index, slot)| (turns[*index], slot.rests_until, slot.refusal.first))?;
+        self.turns += 1;
+        let slot = &mut self.slots[index];
+        (slot.is_written, slot.rests_until, slot.turn) = (true, Some(now + REWRITE_AFTER), self.turns);
+        Some((index, slot.refusal.clone()))
+    }
+
+    pub(super) fn is_settled(&self) -> bool {
+        self.slots.iter().all(|slot| slot.is_written)
+    }
+
+    /// The slot that gives way, if one must: one whose Event has expired, or else the oldest of the commonest
+    /// code of the largest source. A source that has its whole share displaces only its own.
+    fn displaced_by(&self, new: &Slot) -> Option<usize> {
+        let has_share =
+            self.slots.iter().filter(|slot| slot.source == new.source).count() >= SLOTS_PER_SOURCE;
+        if !has_share && self.slots.len() < SLOTS {
+            return None;
+        }
+        let sizes = self.tally(|count, _| count + 1);
+        let rank = |(index, Slot { refusal, .. }): &(usize, &Slot)| {
+            let has_expired = new.refusal.last.duration_since(refusal.last) > KEPT_FOR;
+            (has_expired, sizes[*index], refusal.node.is_none(), Reverse(refusal.last))
+        };
+        let candidates =
+            self.slots.iter().enumerate().filter(|(_, slot)| !has_share || slot.source == new.source);
+        candidates.max_by_key(rank).map(|(index, _)| index)
+    }
+
+    /// For each slot, `fold` over all of its source, and over all of its source and code.
+    fn tally(&self, fold: impl Fn(u64, &Slot) -> u64) -> Vec<[u64; 2]> {
+        fn groups(slot: &Slot) -> [(IpAddr, Option<&str>); 2] {
+            [(slot.source, None), (slot.source, Some(&slot.refusal.reason))]
+        }
+        let mut totals = HashMap::new();
+        for slot in &self.slots {
+            for group in groups(slot) {
+                let total = totals.entry(group).or_insert(0);
+                *total = fold(*total, slot);
+            }
+        }
+        self.slots.iter().map(|slot| groups(slot).map(|group| totals[&group])).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(source: u8, code: &str, message: impl ToString) -> RefusedJoin {
+        RefusedJoin::new(
+            &fastrand::u64(..).to_string(),
+            [10, 0, 0, source].into(),
+            code,
+            &message.to_string(),
+        )
+    }
+
+    #[test]
+    fn a_flood_neither_displaces_nor_outwaits_another_source_or_code() {
+        let (mut ledger, mut random, now) = (Ledger::default(), fastrand::Rng::with_seed(1), Instant::now());
+        let mut written = Vec::new();
+        for step in 0..2_000 {
+            ledger.enter(refusal(random.u8(..6), "Junk", step));
+            if step == 1_000 {
+                ledger.enter(refusal(0, "WrongCluster", "same address"));
+                ledger.enter(refusal(99, "Junk", "same code"));
+                written.clear();
+            }
+            if step % 10 == 0 {
+                written.extend(ledger.take_due(now).map(|(_, refusal)| refusal.message));
+            }
+        }
+        assert_eq!(ledger.slots.len(), SLOTS);
+        for honest in ["same address", "same code"] {
+            assert!(ledger.slots.iter().any(|slot| slot.refusal.message == honest), "{honest}");
+            assert!(written[..14].iter().any(|message| message == honest), "{honest}: {written:?}");
+        }
+    }
+
+    #[test]
+    fn one_source_fills_only_its_share() {
+        let mut ledger = Ledger::default();
+        (0..SLOTS).for_each(|step| ledger.enter(refusal(1, "Junk", step)));
+        assert_eq!(ledger.slots.len(), SLOTS_PER_SOURCE);
+    }
+
+    #[test]
+    fn repeats_become_one_write_after_a_rest() {
+        let (mut ledger, now) = (Ledger::default(), Instant::now());
+        ledger.enter(refusal(1, "Code", "again"));
+        let (slot, first) = ledger.take_due(now).unwrap();
+        (0..99).for_each(|_| ledger.enter(refusal(1, "Code", "again")));
+        assert!(ledger.take_due(now).is_none() && !ledger.is_settled());
+        let (same, merged) = ledger.take_due(now + REWRITE_AFTER).unwrap();
+        assert_eq!((same, merged.count, merged.requests.len()), (slot, 100, 16));
+        assert!(merged.requests[0] == first.requests[0] && ledger.is_settled());
+    }
+}
