@@ -180,6 +180,7 @@ rules:
   verbs:
   - get
   - list
+  - patch
   - update
   - watch
 ---

@@ -192,6 +192,7 @@ rules:
   - delete
   - get
   - list
+  - patch
   - update
   - watch
 ---
@@ -214,6 +215,13 @@ metadata:
   name: nodeseal:release-namespace
   namespace: default
 rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - update
 - apiGroups:
   - ""
   resourceNames:
