@@ -1,7 +1,7 @@
 //! `--kops-config`.
 
 use nodeseal_tests::azure::{Azure, Vm};
-use nodeseal_tests::{Ca, Cluster, Host, KeyKind, Outcome, Scratch, nodeseal, paths, run};
+use nodeseal_tests::{Ca, Cluster, Host, KeyKind, Outcome, Scratch, mock, nodeseal, paths, run};
 use serde_json::{Value, json};
 
 use super::controller::{self, KEYPAIR_ID};
@@ -45,6 +45,23 @@ async fn a_waiver_is_only_for_the_verifier_of_the_clusters_cloud() {
     let (dir, mut kops) = stage("metal");
     kops["server"]["provider"] = json!({"hetzner": {}});
     assert!(command("check", &dir, &kops, None).await.success().contains("token x-hetzner-id: callback"));
+}
+
+#[tokio::test]
+async fn asks_scaleways_metadata_service_for_the_zone_unless_that_is_set() {
+    let service = mock::Server::start(None, async |request| match request.uri().to_string().as_str() {
+        "/conf?format=json" => mock::json(200, &json!({"id": "a", "location": {"zone_id": "ams1"}})),
+        _ => mock::json(404, &json!({})),
+    })
+    .await;
+    let (dir, kops) = stage("scaleway");
+    let (working, broken) =
+        (format!("check --metadata-url={}", service.url), format!("check --metadata-url={}/no", service.url));
+    assert!(command(&working, &dir, &kops, None).await.success().contains("/zones/nl-ams-1/"));
+    let said = command(&broken, &dir, &kops, None).await.failure();
+    assert!(said.contains("kops.yaml: server.provider.scaleway: cannot learn the setting zones"), "{said}");
+    let own = "verifiers: [{plugin: 'builtin:scaleway', settings: {zones: [pl-waw-2]}}]";
+    assert!(command(&broken, &dir, &kops, Some(own)).await.success().contains("/zones/pl-waw-2/"));
 }
 
 #[tokio::test]
@@ -132,10 +149,10 @@ pub(super) fn stage(cloud: &str) -> (Scratch, Value) {
     (dir, kops)
 }
 
-/// Runs `name` on kops-controller's file, beneath `own` if there is one. Neither asks any server.
-pub(super) async fn command(name: &str, dir: &Scratch, kops: &Value, own: Option<&str>) -> Outcome {
+/// Runs a command on kops-controller's file, beneath `own` if there is one.
+pub(super) async fn command(words: &str, dir: &Scratch, kops: &Value, own: Option<&str>) -> Outcome {
     dir.write("kops.yaml", format!("{kops}\n"));
-    let mut command = nodeseal(&[name, "--kops-config", "kops.yaml"]);
+    let mut command = nodeseal(&Vec::from_iter(words.split(' ').chain(["--kops-config", "kops.yaml"])));
     command
         .current_dir(dir.path())
         .env("XDG_CACHE_HOME", paths::built("nodeseal").with_file_name("kops-cache"));
