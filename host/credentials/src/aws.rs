@@ -11,7 +11,7 @@ use http::{HeaderName, Request};
 pub(crate) use reqsign_aws_v4::Credential as Keys;
 use reqsign_aws_v4::{
     AssumeRoleWithWebIdentityCredentialProvider, DefaultCredentialProvider, ECSCredentialProvider,
-    EnvCredentialProvider, IMDSv2CredentialProvider, PayloadChecksumMode, PayloadHash, RequestSigner,
+    EnvCredentialProvider, IMDSv2CredentialProvider, PayloadHash, RequestSigner,
 };
 use reqsign_core::{Context, ProvideCredentialDyn, SignRequest};
 use schemars::JsonSchema;
@@ -81,14 +81,7 @@ impl AwsConfig {
             }
             _ => return Err("give both `accessKeyId` and `secretAccessKey`, or neither".into()),
         };
-        // Only S3 wants the body's hash as a header too.
-        let mode =
-            if service == "s3" { PayloadChecksumMode::XAmzSha256 } else { PayloadChecksumMode::NoHeader };
-        Ok(Signer {
-            keys,
-            context,
-            signer: RequestSigner::new(&service, &region).with_payload_checksum_mode(mode),
-        })
+        Ok(Signer { keys, context, signer: RequestSigner::new(&service, &region) })
     }
 }
 
@@ -111,6 +104,12 @@ impl Signer {
         head.headers.remove(http::header::HOST);
         Ok(Request::from_parts(head, body))
     }
+}
+
+/// Where a service is in a region.
+pub fn aws_origin(service: &str, region: &str) -> String {
+    let domain = if region.starts_with("cn-") { "amazonaws.com.cn" } else { "amazonaws.com" };
+    format!("https://{service}.{region}.{domain}")
 }
 
 /// AWS says "slow down" with a 400 or a 503, and a code in the body.

@@ -16,6 +16,7 @@ mod secret;
 mod service;
 mod token;
 
+pub use aws::aws_origin;
 pub use credential::{Credential, CredentialConfig};
 pub use secret::{Secret, SecretConfig, variable};
 pub use service::Service;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use ipnet::IpNet;
+use nodeseal_join::server::StoreAccess;
 use nodeseal_pki::{CLUSTER_CA, JOIN_CA, JoinProfile, San};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -28,10 +29,13 @@ pub(crate) struct JoinConfig {
     pub(crate) certificates: BTreeSet<JoinProfile>,
     /// How long they last. Default: kOps's 455 to 485 days.
     pub(crate) lifetime: Option<Duration>,
-    /// Where [nodeup's configuration](kops.md#node-configuration) is kept.
+    /// Where [nodeup's configuration](node-configuration.md) is kept: a folder, or a URL such as
+    /// `s3://state/demo.example`.
     pub(crate) config_base: Option<String>,
     /// Where the secrets that go with it are kept.
     pub(crate) secret_store: Option<String>,
+    /// How to reach the object store that those two name. Default: as kOps does.
+    pub(crate) state_store: StoreAccess,
     /// Any of these plugins can stop a join, and none need approve it.
     pub(crate) policies: Vec<PluginConfig>,
 }
@@ -101,6 +105,7 @@ impl Default for JoinConfig {
             lifetime: None,
             config_base: None,
             secret_store: None,
+            state_store: StoreAccess::default(),
             policies: Vec::new(),
         }
     }

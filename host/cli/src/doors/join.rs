@@ -1,13 +1,11 @@
 //! The join door.
 
-use std::path::PathBuf;
-
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use nodeseal_cluster::{Permission, Want};
 use nodeseal_decision::{Authorities, Joins, Voter};
-use nodeseal_join::server::{Identity, Offer, Proxies, Server, StateStore};
+use nodeseal_join::server::{Folder, Identity, Offer, Proxies, Server, StateStore};
 use nodeseal_pki::CLUSTER_CA;
 use nodeseal_sandbox::Runtime;
 
@@ -98,17 +96,11 @@ fn identity(file: &ConfigFile) -> Result<Identity, Mistake> {
 }
 
 fn state_store(file: &ConfigFile) -> Result<StateStore, Mistake> {
-    let folder = |location: &String| -> Result<PathBuf, String> {
-        let path = location.strip_prefix("file://").unwrap_or(location);
-        if path.contains("://") {
-            return Err(
-                "only a local folder can be read; sync or mount the state store, and give its path".into()
-            );
-        }
-        let path = file.folder().join(path);
-        if path.is_dir() { Ok(path) } else { Err(format!("{} is not a folder", path.display())) }
-    };
     let join = section(file);
+    if let Some(ca) = &join.state_store.ca {
+        file.input(ca);
+    }
+    let folder = |location: &String| Folder::open(location, &join.state_store, file.folder());
     Ok(StateStore {
         config_base: join.config_base.as_ref().map(folder).transpose().at("join.configBase")?,
         secret_store: join.secret_store.as_ref().map(folder).transpose().at("join.secretStore")?,

@@ -24,7 +24,7 @@ use self::admission::Admission;
 pub use self::listener::Port;
 use self::own_certificate::OwnCertificate;
 pub use self::proxy::Proxies;
-pub use self::state_store::StateStore;
+pub use self::state_store::{Folder, StateStore, StoreAccess};
 use crate::callback::{CallbackError, Caller, caller_common_name};
 
 /// The join door.
