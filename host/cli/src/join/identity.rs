@@ -38,6 +38,7 @@ pub(super) struct IdentityArgs {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Verifier {
+    Aws,
     Azure,
     Digitalocean,
     EnrolledKey,
@@ -62,6 +63,7 @@ impl IdentityArgs {
         };
         let metadata = || self.metadata(Metadata::USUAL_URL);
         Ok(match verifier {
+            Verifier::Aws => Box::new(cloud::Aws { metadata: self.metadata(&cloud::Aws::metadata_url())? }),
             Verifier::Azure => Box::new(cloud::Azure { metadata: metadata()?, form: self.token_form() }),
             Verifier::Digitalocean => Box::new(cloud::DigitalOcean(metadata()?)),
             Verifier::Hetzner => Box::new(cloud::Hetzner(metadata()?)),

@@ -66,6 +66,9 @@ pub enum AttemptError {
     /// The metadata service failed.
     #[error("was not asked, because the metadata service failed")]
     Metadata(#[from] MetadataError),
+    /// AWS gave no keys to sign with.
+    #[error("was not asked, because no call to STS could be signed: {0}")]
+    AwsSignature(String),
     /// The token's form does not fit this machine.
     #[error("was not asked, because {0} is not in a scale set; use the token form vm-id")]
     NotInScaleSet(String),

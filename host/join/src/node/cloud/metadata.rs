@@ -47,6 +47,11 @@ impl Metadata {
         Ok(Self { http, base: url[..url::Position::AfterPath].trim_end_matches('/').to_owned() })
     }
 
+    /// Where the service is.
+    pub fn url(&self) -> &str {
+        &self.base
+    }
+
     /// The JSON document at a path and query.
     pub async fn json<T: DeserializeOwned>(
         &self,

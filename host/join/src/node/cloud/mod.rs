@@ -1,5 +1,6 @@
 //! Each cloud's [`Identity`](super::Identity): the token that nodeup sends there.
 
+mod aws;
 mod azure;
 mod digitalocean;
 mod hetzner;
@@ -8,6 +9,7 @@ mod metadata;
 mod openstack;
 mod scaleway;
 
+pub use aws::Aws;
 pub use azure::{Azure, AzureTokenForm};
 pub use digitalocean::DigitalOcean;
 pub use hetzner::Hetzner;

@@ -102,6 +102,7 @@ impl Grant {
     }
 
     /// AWS reads `Action` from the query or from a form, so every one in either must be granted.
+    /// Some of its services still take `Operation` for the same.
     fn check_actions(&self, target: &Target, body: &[u8]) -> Result<(), String> {
         if self.actions.is_empty() {
             return Ok(());
@@ -109,8 +110,9 @@ impl Grant {
         let forms =
             [target.query().as_bytes(), body].into_iter().flat_map(|form| form.split(|&byte| byte == b';'));
         let parameters = forms.flat_map(url::form_urlencoded::parse);
-        let mut actions =
-            parameters.filter(|(name, _)| name.trim().eq_ignore_ascii_case("Action")).peekable();
+        let is_action =
+            |name: &str| ["Action", "Operation"].iter().any(|it| name.trim().eq_ignore_ascii_case(it));
+        let mut actions = parameters.filter(|(name, _)| is_action(name)).peekable();
         if actions.peek().is_none() {
             return Err("a request without an Action".into());
         }

@@ -1,0 +1,106 @@
+use std::collections::BTreeMap;
+
+use nodeseal_plugin_sdk::cloud::TagKeys;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::sts::Account;
+
+/// Attests the EC2 instances of one account and region.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct Aws {
+    /// The cluster's region, such as `eu-west-1`.
+    pub(crate) region: String,
+    /// The names of the IAM roles that workers have.
+    nodes_roles: Vec<String>,
+    /// The role in each instance profile that is not named as its role.
+    #[serde(default)]
+    instance_profiles: BTreeMap<String, String>,
+    /// What a Node is named after.
+    #[serde(default)]
+    pub(crate) node_names: NodeNames,
+    /// The account's twelve digits, in quotes. By default, the account of the host's own identity.
+    pub(crate) account: Option<String>,
+    /// The partition of `account`. By default, `aws-cn`, `aws-us-gov` or `aws`, after the region.
+    partition: Option<String>,
+    /// How many seconds a token's time may differ from the host's, from 1 to 900.
+    #[serde(default = "five_minutes")]
+    pub(crate) max_time_skew: u32,
+    /// The tags that mark an instance as a worker of the cluster.
+    #[serde(default)]
+    pub(crate) tags: TagKeys,
+}
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum NodeNames {
+    /// `i-0123456789abcdef0`.
+    #[default]
+    InstanceId,
+    /// `ip-10-0-0-4.eu-west-1.compute.internal`.
+    Ip,
+}
+
+fn five_minutes() -> u32 {
+    300
+}
+
+impl Aws {
+    pub(crate) fn checked(self) -> Result<Self, String> {
+        let Self { region, nodes_roles, instance_profiles, account, partition, .. } = &self;
+        let is_lower = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+        if !region.bytes().all(is_lower) || !region.ends_with(|last: char| last.is_ascii_digit()) {
+            return Err(format!("region: {region:?} is not a region, such as eu-west-1"));
+        }
+        if nodes_roles.is_empty() {
+            return Err("nodesRoles: list the workers' IAM roles, such as nodes.<cluster>".into());
+        }
+        if let Some(role) = nodes_roles.iter().find(|role| !is_iam_name(role)) {
+            return Err(format!("nodesRoles: {role:?} is not a role's name; leave out its ARN and path"));
+        }
+        if let Some((profile, _)) =
+            instance_profiles.iter().find(|it| !is_iam_name(it.0) || !self.is_nodes_role(it.1))
+        {
+            return Err(format!(
+                "instanceProfiles: {profile:?} must be a profile's name, and hold one of nodesRoles"
+            ));
+        }
+        match account {
+            Some(id) if id.len() != 12 || !id.bytes().all(|byte| byte.is_ascii_digit()) => {
+                return Err(format!("account: {id:?} is not an account's ID, which has twelve digits"));
+            }
+            None if partition.is_some() => return Err("partition: this needs `account`".into()),
+            _ => {}
+        }
+        // STS itself takes nothing older.
+        if !(1..=900).contains(&self.max_time_skew) {
+            return Err("maxTimeSkew: give from 1 to 900 seconds".into());
+        }
+        self.tags.check()?;
+        Ok(self)
+    }
+
+    pub(crate) fn configured_account(&self) -> Option<Account> {
+        let partition = match self.partition.as_deref() {
+            Some(partition) => partition,
+            None if self.region.starts_with("cn-") => "aws-cn",
+            None if self.region.starts_with("us-gov-") => "aws-us-gov",
+            None => "aws",
+        };
+        Some(Account { partition: partition.into(), id: self.account.clone()? })
+    }
+
+    pub(crate) fn is_nodes_role(&self, role: &str) -> bool {
+        self.nodes_roles.iter().any(|listed| listed == role)
+    }
+
+    /// EC2 names only the profile. kOps and the console give it the name of its role.
+    pub(crate) fn role_in<'a>(&'a self, profile: &'a str) -> &'a str {
+        self.instance_profiles.get(profile).map_or(profile, String::as_str)
+    }
+}
+
+fn is_iam_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+=,.@_-".contains(&byte))
+}

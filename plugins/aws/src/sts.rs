@@ -1,0 +1,103 @@
+//! `GetCallerIdentity`: who signed a node's token, and who the host is.
+
+use std::fmt;
+
+use nodeseal_plugin_sdk::Retry;
+use nodeseal_plugin_sdk::cloud::Api;
+use nodeseal_plugin_sdk::http::{self, Endpoint, Request, Response};
+use nodeseal_plugin_sdk::verifier::{Rejection, refuse};
+
+use crate::query;
+use crate::token::{self, Token};
+
+const NODES: &str = "sts";
+const OWN: &str = "identity";
+const ACTION: &str = "GetCallerIdentity";
+const CALL: &str = "Action=GetCallerIdentity&Version=2011-06-15";
+
+/// The errors that are the signer's fault.
+const REFUSALS: [&str; 6] = [
+    "ExpiredToken",
+    "IncompleteSignature",
+    "InvalidClientTokenId",
+    "MissingAuthenticationToken",
+    "RequestExpired",
+    "SignatureDoesNotMatch",
+];
+
+/// It has no credential, since the node's passes through, and no cache.
+pub(crate) fn nodes_endpoint(region: &str) -> Endpoint {
+    let endpoint = query::endpoint(NODES, "sts", region, ACTION).method("POST").quota(36_000, 600);
+    token::FORWARDED.into_iter().fold(endpoint, Endpoint::header)
+}
+
+pub(crate) fn own_endpoint(region: &str) -> Endpoint {
+    query::signed_endpoint(OWN, "sts", region, ACTION).cache_seconds(3600)
+}
+
+/// Sends the call that the node has signed.
+pub(crate) fn signer_of(token: &Token) -> Result<Caller, Rejection> {
+    let mut request = match &token.query {
+        None => Request { body: CALL.into(), ..Request::new(NODES, "POST", "/") },
+        Some(query) => Request::new(NODES, "GET", format!("/?{query}")),
+    };
+    request.headers.clone_from(&token.headers);
+    // An outage's message quotes the path, which may hold the token.
+    let reply =
+        request.send().map_err(|Retry(it)| Retry::new(&it.code, it.message.replace(&request.path, "/")))?;
+    if reply.status != 200 {
+        let code = query::error_code(&reply);
+        if REFUSALS.contains(&code.as_str()) {
+            return refuse("BadSignature", format_args!("STS answered {code} for the token"));
+        }
+    }
+    Ok(Caller::read(&reply, "the token's signer")?)
+}
+
+pub(crate) fn own_account() -> Result<Account, Retry> {
+    Ok(Caller::read(&http::get(OWN, format!("/?{CALL}"))?, "its own identity")?.account)
+}
+
+#[derive(PartialEq, Eq)]
+pub(crate) struct Account {
+    pub(crate) partition: String,
+    pub(crate) id: String,
+}
+
+impl fmt::Display for Account {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} in {}", self.id, self.partition)
+    }
+}
+
+/// A principal. It displays as its ARN.
+pub(crate) struct Caller {
+    pub(crate) account: Account,
+    arn: String,
+}
+
+impl Caller {
+    /// The role and the name of a role's session.
+    pub(crate) fn session(&self) -> Option<(&str, &str)> {
+        let [_, _, "sts", _, _, resource] = *self.arn.split(':').collect::<Vec<_>>() else { return None };
+        resource.strip_prefix("assumed-role/")?.split_once('/')
+    }
+
+    fn read(reply: &Response, subject: &str) -> Result<Self, Retry> {
+        if reply.status != 200 {
+            return Err(Api::failure("STS", reply.status, &query::error_code(reply), subject));
+        }
+        query::read(reply, "GetCallerIdentityResponse", |root| {
+            let arn = root.text("GetCallerIdentityResult/Arn")?;
+            let ["arn", partition, _, _, id, ..] = *arn.split(':').collect::<Vec<_>>() else { return None };
+            let account = Account { partition: partition.into(), id: id.into() };
+            (root.text("GetCallerIdentityResult/Account")? == id).then(|| Self { account, arn: arn.into() })
+        })
+    }
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.arn)
+    }
+}
