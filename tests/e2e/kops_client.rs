@@ -7,6 +7,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use nodeseal_tests::azure::{Azure, Vm};
+use nodeseal_tests::cloud::aws::{Aws, REGION};
+use nodeseal_tests::cloud::{Instance, MockCloud};
 use nodeseal_tests::{CLUSTER_NAME, Cluster, Host, Identity, KeyKind, nodeseal, paths, run};
 use serde_json::{Value, json};
 
@@ -21,6 +23,24 @@ async fn joins_through_the_azure_verifier_and_the_callback() {
         let listen = vm.callback_address().to_string();
         let output = run(&client(&host, &["--token", &token, "--callback-listen", &listen])).await.success();
         assert_joined(cluster, &vm.name, &output).await;
+    }
+}
+
+#[tokio::test]
+async fn joins_with_both_forms_of_aws_token() {
+    let (cluster, aws) = (Cluster::shared().await, Aws::start().await);
+    let mut host = host(cluster, aws.verifier()).await;
+    host.env = aws.host_env();
+    host.serve().await;
+    for version in ["v1", "v2"] {
+        let machine = Instance::new("kops-aws");
+        aws.list(&machine);
+        let mut join = nodeseal_tests::isolated(&*PROGRAM, &["--aws", version]);
+        join.args(client(&host, &[]).get_args()).current_dir(host.dir.path());
+        join.envs(aws.keys(&machine).variables()).env("AWS_REGION", REGION);
+        // A presigned URL must be https. It is only signed, never dialled, and the signature omits the scheme.
+        join.env("AWS_ENDPOINT_URL_STS", aws.url().replace("http:", "https:"));
+        assert_joined(cluster, &aws.node_name(&machine), &run(&join).await.success()).await;
     }
 }
 

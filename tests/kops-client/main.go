@@ -129,7 +129,9 @@ func (t fixedToken) CreateToken([]byte) (string, error) {
 	return string(t), nil
 }
 
-func newAuthenticator() (bootstrap.Authenticator, error) {
+var newAuthenticator = tokenOrKey
+
+func tokenOrKey() (bootstrap.Authenticator, error) {
 	if *token != "" {
 		return fixedToken(*token), nil
 	}

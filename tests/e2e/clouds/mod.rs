@@ -1,5 +1,6 @@
 //! One suite for every cloud: the real `nodeseal join` and one host, against that cloud's mock.
 
+mod aws;
 mod openstack;
 mod stage;
 
@@ -19,6 +20,7 @@ macro_rules! clouds {
 }
 
 clouds! {
+    aws: nodeseal_tests::cloud::aws::Aws,
     azure: nodeseal_tests::azure::Azure,
     digitalocean: IdOnly<cloud::DigitalOcean>,
     hetzner: IdOnly<cloud::Hetzner>,

@@ -9,6 +9,7 @@ mod edge_cases;
 mod enrolled;
 mod lifecycle;
 mod node_config;
+mod object_stores;
 mod policies;
 mod profiles;
 mod proxy;

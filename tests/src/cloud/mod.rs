@@ -1,5 +1,6 @@
 //! What every mock cloud can do, so that one suite runs against them all.
 
+pub mod aws;
 mod azure;
 mod digitalocean;
 mod hetzner;

@@ -171,15 +171,15 @@ async fn with_managed_identity(api: &Upstream, metadata: &Upstream) -> Plugin {
     load(api.entry(json!({"credential": {"azureManagedIdentity": {"url": metadata.url()}}}))).await
 }
 
-async fn presented(plugin: &Plugin, api: &Upstream) -> String {
+pub(crate) async fn presented(plugin: &Plugin, api: &Upstream) -> String {
     attempt(plugin, get("/v1/a")).await.unwrap();
     api.last().headers()["authorization"].to_str().unwrap().into()
 }
 
-async fn failure(plugin: &Plugin) -> String {
+pub(crate) async fn failure(plugin: &Plugin) -> String {
     attempt(plugin, get("/v1/a")).await.unwrap_err().to_string()
 }
 
-fn form(encoded: &[u8]) -> Value {
+pub(crate) fn form(encoded: &[u8]) -> Value {
     json!(url::form_urlencoded::parse(encoded).collect::<BTreeMap<_, _>>())
 }

@@ -56,6 +56,7 @@ async fn every_action_in_query_and_form_must_be_granted() {
         ("/?Action=Describe", "Action=Terminate", false),
         ("/", "Action=Describe&action=Terminate", false),
         ("/", "Action=Describe&%41ction=Terminate", false),
+        ("/?Action=Describe&Operation=Terminate", "", false),
         ("/", "Action=Describe&a=b;Action=Terminate", false),
     ] {
         let request = json!({"http": {"endpoint": "api", "method": "POST", "path": path, "body": body}});

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "these are tests")]
 
+mod cloud_credentials;
 mod credentials;
 mod dns;
 mod gate;
