@@ -28,15 +28,15 @@ pub struct KeystoneConfig {
     region: Option<String>,
     /// Which of the service's endpoints to use: `public`, `internal` or `admin`. Default: `public`.
     interface: Option<String>,
-    /// Default: `OS_APPLICATION_CREDENTIAL_ID`.
+    /// The application credential to log in with. Default: `OS_APPLICATION_CREDENTIAL_ID`.
     application_credential_id: Option<String>,
     /// In place of the ID, together with the user. Default: `OS_APPLICATION_CREDENTIAL_NAME`.
     application_credential_name: Option<String>,
-    /// Default: `OS_APPLICATION_CREDENTIAL_SECRET`.
+    /// The application credential's secret. Default: `OS_APPLICATION_CREDENTIAL_SECRET`.
     application_credential_secret: Option<SecretConfig>,
-    /// Default: `OS_USERNAME`. `OS_USERID` may stand in for it.
+    /// The user to log in as. Default: `OS_USERNAME`, or the ID in `OS_USERID`.
     username: Option<String>,
-    /// Default: `OS_PASSWORD`.
+    /// The user's password. Default: `OS_PASSWORD`.
     password: Option<SecretConfig>,
     /// The project that a password's token is for. Default: `OS_PROJECT_ID` or `OS_TENANT_ID`.
     project_id: Option<String>,
