@@ -5,7 +5,9 @@ use jiff::Timestamp;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use x509_parser::prelude::{FromDer, X509Certificate};
 
-use crate::{Authority, Certificate, Checked, Draft, PrivateKey, PublicKey, Subject, Usage};
+use crate::{
+    Authority, Certificate, Checked, Draft, PrivateKey, PublicKey, SignError, SignerError, Subject, Usage,
+};
 
 type Ca = CertifiedIssuer<'static, KeyPair>;
 
@@ -164,4 +166,28 @@ fn refuses_a_short_rsa_key_and_a_point_off_the_curve() {
     assert_eq!(PublicKey::from_der(&off_curve).unwrap().key_type(), crate::KeyType::P256);
     off_curve[40] ^= 1;
     assert!(PublicKey::from_der(&off_curve).is_err());
+}
+
+#[test]
+fn no_certificate_leaves_with_an_outside_signature_that_does_not_verify() {
+    struct Elsewhere(KeyPair);
+    impl std::fmt::Display for Elsewhere {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("elsewhere")
+        }
+    }
+    #[async_trait::async_trait]
+    impl crate::Signer for Elsewhere {
+        async fn sign(&self, _: &PublicKey, message: &[u8]) -> Result<Vec<u8>, SignerError> {
+            Ok(rcgen::SigningKey::sign(&self.0, message).unwrap())
+        }
+    }
+    let ca = root(&rcgen::PKCS_ECDSA_P256_SHA256);
+    let sign = |key| {
+        let bundle = Certificate::bundle_from_pem(ca.pem().as_bytes()).unwrap();
+        let authority = Authority::outside(bundle, Box::new(Elsewhere(key))).unwrap();
+        block_on(authority.sign(&draft(|_| ()).unwrap(), Timestamp::now()))
+    };
+    sign(KeyPair::from_pem(&ca.key().serialize_pem()).unwrap()).unwrap();
+    assert!(matches!(sign(KeyPair::generate().unwrap()), Err(SignError::Outside(SignerError::Mismatch))));
 }
