@@ -1,10 +1,10 @@
-//! The keeper of records, which runs beside any door that decides about nodes.
+//! The controller of records, which runs beside any door that decides about nodes.
 
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use nodeseal_cluster::{Lease, NodeIdentity, Permission, Want};
-use nodeseal_controllers::records::{Collection, Keeper};
+use nodeseal_controllers::records::{Collection, Controller};
 use nodeseal_decision::Authorities;
 
 use super::{Door, Host, Ready};
@@ -35,7 +35,7 @@ impl Door for RecordsDoor {
     }
 
     fn permissions(&self, namespace: &str) -> Vec<Permission> {
-        Keeper::permissions(self.0.is_some())
+        Controller::permissions(self.0.is_some())
             .into_iter()
             .chain(Lease::permissions(namespace, LEASE))
             .collect()
@@ -46,7 +46,7 @@ impl Door for RecordsDoor {
     }
 
     async fn open(&self, host: &mut Host<'_>, ready: Ready) -> anyhow::Result<BoxFuture<'static, ()>> {
-        let keeper = Keeper::new(host.corridor.caches.clone(), self.0, host.metrics);
-        Ok(host.lead(LEASE, ready, move || keeper.clone().run()).boxed())
+        let controller = Controller::new(host.corridor.caches.clone(), self.0, host.metrics);
+        Ok(host.lead(LEASE, ready, move || controller.clone().run()).boxed())
     }
 }

@@ -21,7 +21,7 @@ use crate::queue::{Queue, backoff};
 use crate::reading::Reading;
 
 /// The controller of records.
-pub struct Keeper {
+pub struct Controller {
     caches: Arc<Caches>,
     records: Records,
     nodes: Api<PartialObjectMeta<Node>>,
@@ -36,7 +36,7 @@ pub struct Collection {
     pub unseen_lifetime: Duration,
 }
 
-impl Keeper {
+impl Controller {
     /// A controller that does nothing until it is run. Without a `collection` it deletes nothing.
     pub fn new(caches: Arc<Caches>, collection: Option<Collection>, metrics: &mut Registry) -> Arc<Self> {
         let earliest_expiry = Reading::new(Census::earliest_expiry);
@@ -70,9 +70,9 @@ impl Keeper {
         let nodes = follow(self.nodes.clone(), watcher::Config::default(), census.updater(wake.clone()));
         let _subscription = self.caches.each(&NodeIdentity::want(), move |key| wake(&key.name));
         let work = queue.run(|name| {
-            let (keeper, census) = (self.clone(), census.clone());
+            let (controller, census) = (self.clone(), census.clone());
             async move {
-                match keeper.pass(&name.parse().ok()?, &census).await {
+                match controller.pass(&name.parse().ok()?, &census).await {
                     Ok(again) => again,
                     // The change that got in between brings the record back.
                     Err(error) if error.is_conflict() => None,
