@@ -1,6 +1,7 @@
 //! One suite for every cloud: the real `nodeseal join` and one host, against that cloud's mock.
 
 mod aws;
+mod metadata;
 mod openstack;
 mod stage;
 

@@ -64,7 +64,8 @@ impl Starter {
         let lines: String =
             lines.iter().map(|line| format!("    {line}\n").replace("demo.example", cluster)).collect();
         format!(
-            "# A machine joins if its cloud knows it as a worker of this cluster, and {proof}.\n\
+            "# A machine joins if its cloud knows it as a worker of this cluster,\n\
+             # and {proof}.\n\
              # Workers are known by kOps's tags. `settings.tags` names others.\n\
              # The host's credential comes from {credential}.\n\
              # `endpoints.api.credential` names another.\n\

@@ -60,7 +60,12 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let join = args.into_join()?;
-    match join.run(|failure| eprintln!("{failure}")).await? {
+    let outcome = tokio::select! {
+        outcome = join.run(|failure| eprintln!("{failure}")) => outcome?,
+        // The terminal's signal does not reach a token command's process group. Dropping the join ends that.
+        Ok(()) = tokio::signal::ctrl_c() => return Ok(ExitCode::from(130)),
+    };
+    match outcome {
         Outcome::Joined { node, files } => {
             println!("Joined{}.", node.map(|node| format!(" as {node}")).unwrap_or_default());
             files.iter().for_each(|file| println!("  {}", file.display()));
