@@ -14,6 +14,17 @@ pub(super) struct Starter {
 const CALLBACK: &str = "it answers a callback at its address";
 const NETWORKS: &str = "# callback: {networks: [10.0.0.0/16]}   # default: the private ranges";
 
+pub(super) const AWS: Starter = Starter {
+    plugin: "aws",
+    proof: "its role signs the request",
+    credential: "the AWS chain: the environment, a web identity or the instance's role",
+    lines: &[
+        "settings:",
+        "  region: us-east-1",
+        "  nodesRoles: [nodes.demo.example]   # the workers' IAM roles",
+    ],
+};
+
 pub(super) const AZURE: Starter = Starter {
     plugin: "azure",
     proof: CALLBACK,

@@ -34,6 +34,8 @@ pub(crate) struct Args {
 enum Profile {
     /// Admit machines by keys that you enroll
     EnrolledKey,
+    /// Admit EC2 instances
+    Aws,
     /// Admit Azure virtual machines
     Azure,
     /// Admit DigitalOcean Droplets
@@ -61,6 +63,7 @@ pub(crate) fn run(Args { dir, profile, cluster, kops_version, cloud }: &Args) ->
     let in_cloud = |starter: clouds::Starter| joins(&starter.section(cluster.as_str()));
     let (text, to_do) = match profile {
         Profile::EnrolledKey => joins(include_str!("../profiles/enrolled-key.yaml")),
+        Profile::Aws => in_cloud(clouds::AWS),
         Profile::Azure => in_cloud(clouds::AZURE),
         Profile::Digitalocean => in_cloud(clouds::DIGITALOCEAN),
         Profile::Hetzner => in_cloud(clouds::HETZNER),
