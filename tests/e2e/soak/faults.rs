@@ -130,7 +130,12 @@ impl Blow {
                 replicas.hosts[leader].serve().await;
             }
             LeaderPaused => {
-                until("the other replica leads", async || replicas.leader().await != leader).await;
+                until("the other replica leads", async || {
+                    // Job control wakes a whole process group.
+                    replicas.hosts[leader].process().signal(Signal::STOP);
+                    replicas.leader().await != leader
+                })
+                .await;
                 replicas.hosts[leader].process().signal(Signal::CONT);
             }
             CloudThrottles | CloudStalls => stage.azure.fault(None),
