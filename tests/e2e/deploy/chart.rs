@@ -33,7 +33,7 @@ async fn the_profiles_manifests_are_what_the_binary_prints() {
 async fn grants_just_what_the_binary_asks_for_with_the_rendered_configuration() {
     let dir = Scratch::new("chart");
     bring(&dir, OWN).await;
-    for args in [&format!("-n nodeseal {BROUGHT}"), "-n nodeseal", "-n 123 --set=profile=kubeadm,ipv6=true"] {
+    for args in [&format!("-n nodeseal {BROUGHT}"), "-n default", "-n 123 --set=profile=kubeadm,ipv6=true"] {
         let rendered = render(&dir, args).await;
         let config = find(&rendered, "ConfigMap")["data"]["nodeseal.yaml"].as_str().unwrap();
         assert_eq!(config == OWN, args.contains(BROUGHT));
@@ -60,6 +60,7 @@ async fn says_what_is_wrong_with_its_values() {
         ("", "--set=replica=3", "replica"),
         ("", "--set=runAsUser=0", "runAsUser"),
         ("", "--set=service.type=NodePort", "needs `join`"),
+        ("", "--set=profile=kops", "in kube-system"),
         ("", "--set-file=config=edited.yaml", "run `nodeseal manifests"),
         (probed, "--set-file=config=edited.yaml", "run `nodeseal manifests"),
         (probed, "-n other", "the release's namespace, other"),
@@ -113,6 +114,9 @@ fn bare<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Vec<Value> {
     let mut objects: Vec<_> = objects.into_iter().cloned().collect();
     for object in &mut objects {
         object["metadata"].as_object_mut().unwrap().retain(|key, _| key != "labels" && key != "annotations");
+        if let Some(Value::Array(rules)) = object.get_mut("rules") {
+            rules.sort_by_key(Value::to_string);
+        }
     }
     objects.sort_by_key(|it| {
         json!([it["kind"], it["metadata"]["namespace"], it["metadata"]["name"]]).to_string()

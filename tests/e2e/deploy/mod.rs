@@ -6,6 +6,7 @@ mod monitoring;
 mod pod;
 mod profiles;
 mod release;
+mod site;
 
 use std::process::Command;
 
@@ -24,8 +25,12 @@ const BROUGHT: &str = "--set-file=config=nodeseal.yaml,manifests=manifests.yaml"
 
 /// Writes a user's own configuration and its manifests.
 async fn bring(dir: &Scratch, config: &str) {
+    bring_with(dir, config, &[]).await;
+}
+
+async fn bring_with(dir: &Scratch, config: &str, flags: &[&str]) {
     dir.write("nodeseal.yaml", config);
-    let mut manifests = nodeseal(&["manifests", "--config", "nodeseal.yaml"]);
+    let mut manifests = nodeseal(&[&["manifests", "--config", "nodeseal.yaml"], flags].concat());
     manifests.current_dir(dir.path()).env("XDG_CACHE_HOME", cache());
     dir.write("manifests.yaml", run(&manifests).await.success());
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::container::container;
 
 pub(super) struct Pod {
-    pub(super) process: Process,
+    process: Process,
     root: Scratch,
 }
 
@@ -46,9 +46,11 @@ impl Pod {
         Self { process, root }
     }
 
-    /// Brings the volumes up to date, as the kubelet does within a minute.
-    pub(super) async fn sync(&self, cluster: &Cluster, workload: &Value) {
+    /// Brings the volumes up to date, and waits for the host to take them up.
+    pub(super) async fn reload(&self, cluster: &Cluster, workload: &Value) {
         mount(&self.root, cluster, workload).await;
+        let reloaded = async || self.process.log().contains("reloaded").then_some(());
+        self.process.eventually("it has reloaded", reloaded).await;
     }
 
     /// A path inside the container.

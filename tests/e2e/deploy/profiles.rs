@@ -2,13 +2,18 @@
 
 use std::fs;
 
-use nodeseal_tests::csr::{self, Csr};
-use nodeseal_tests::{CLUSTER_NAME, Ca, Certificate, Cluster, KeyKind, Machine, Scratch};
-use nodeseal_tests::{eventually, isolated, paths, run, until};
-use serde_json::{Value, json};
+use nodeseal_tests::cloud::{Hetzner, IdOnly, Instance, MockCloud};
+use nodeseal_tests::csr::Csr;
+use nodeseal_tests::{Ca, Cluster, KeyKind, Machine, Scratch, paths, server_name};
+use serde_json::json;
 
 use super::pod::Pod;
-use super::{BROUGHT, bring, helm, machine_key};
+use super::site::Site;
+use super::{BROUGHT, bring, bring_with, machine_key};
+
+/// The API server's port is not the usual one, and each release leaves the CRD behind for the next.
+const TEST_CLUSTER: &str =
+    "--set=apiServer.host=$(HOST_IP),apiServer.port=26443 --take-ownership --force-conflicts";
 
 /// They listen on every address, so they run on a machine of their own, one after the other.
 #[tokio::test]
@@ -18,6 +23,7 @@ async fn each_profile_installs_and_does_its_work() {
         site.cluster.open_to_requests().await;
         approver(&site).await;
         kubeadm(&site).await;
+        kops(&site).await;
     })
     .await;
 }
@@ -43,13 +49,12 @@ async fn approver(site: &Site) {
     // A configuration of one's own, with a plugin from the ConfigMap, reaches the same process.
     site.dir.write("plugins/a.wasm", fs::read(nodeseal_test_plugins::UNRULY).unwrap());
     let config = fs::read_to_string(pod.path("/etc/nodeseal/nodeseal.yaml")).unwrap();
-    let config = config.replace("{plugin: builtin:attested-node}", OWN_POLICY);
+    let config = config
+        .replace("{plugin: builtin:attested-node}", "{plugin: plugins/a.wasm, settings: {evaluate: deny}}");
     bring(&site.dir, &config.replace("policies:", "grace: 0s\n    policies:")).await;
     let upgraded = site.install("approver", "Deployment", &format!("{args} {BROUGHT}")).await;
     assert_eq!(upgraded["spec"], deployment["spec"]);
-    pod.sync(&site.cluster, &upgraded).await;
-    let reloaded = async || pod.process.log().contains("reloaded").then_some(());
-    pod.process.eventually("it has reloaded", reloaded).await;
+    pod.reload(&site.cluster, &upgraded).await;
     assert_eq!(site.verdict(Csr::serving("old-1", "old-1 10.0.0.11")).await, "Denied");
 
     site.run("helm", "uninstall nodeseal -n approver").await;
@@ -57,8 +62,6 @@ async fn approver(site: &Site) {
     assert_eq!(role, None);
     assert!(site.cluster.record("old-1").await.is_some());
 }
-
-const OWN_POLICY: &str = "{plugin: plugins/a.wasm, settings: {evaluate: deny}}";
 
 async fn kubeadm(site: &Site) {
     let _signer = site.cluster.controller_manager(&["--controllers=csrsigning"]);
@@ -70,11 +73,10 @@ async fn kubeadm(site: &Site) {
         .await;
 
     // As the guide leaves it.
-    let config = fs::read_to_string(paths::source("deploy/chart/profiles/kubeadm/nodeseal.yaml")).unwrap();
-    bring(&site.dir, &config.replace("release-namespace", "joins")).await;
+    bring(&site.dir, &profile_file("kubeadm/nodeseal.yaml").replace("release-namespace", "joins")).await;
     site.run("kubectl", "apply -f manifests.yaml").await;
 
-    let args = "--set=profile=kubeadm,apiServer.host=$(HOST_IP),apiServer.port=26443 --take-ownership --force-conflicts";
+    let args = &format!("--set=profile=kubeadm {TEST_CLUSTER}");
     let behind_service = format!("{args} --set=hostNetwork=false,kind=Deployment,service.type=NodePort");
     site.admit(&site.install("joins", "Deployment", &behind_service).await).await.unwrap();
 
@@ -92,68 +94,63 @@ async fn kubeadm(site: &Site) {
     site.run("helm", "uninstall nodeseal -n joins").await;
 }
 
-/// A cluster and its administrator's folder.
-struct Site {
-    cluster: Cluster,
-    dir: Scratch,
+async fn kops(site: &Site) {
+    let cloud = IdOnly::<Hetzner>::start().await;
+    let mut verifier = cloud.verifier();
+    let mock_ca = std::mem::replace(&mut verifier["endpoints"]["api"]["ca"], json!("mock/ca.crt"));
+    site.dir.write("mock/ca.crt", fs::read(mock_ca.as_str().unwrap()).unwrap());
+    site.run("kubectl", "-n kube-system create configmap mock --from-file=mock").await;
+    install_kops_controller(site, cloud.host_env()).await;
+
+    let args = format!("--set=profile=kops,mounts.mock.configMap.name=mock {TEST_CLUSTER}");
+    let daemons = site.install("kube-system", "DaemonSet", &args).await;
+    let pod = Pod::start(&site.cluster, &daemons).await;
+
+    // To point at the mock takes a configuration of one's own. It changes no right.
+    let own = profile_file("kops/nodeseal.yaml") + &format!("verifiers: [{verifier}]\n");
+    let flags = ["--kops-config", "config.yaml"];
+    bring_with(&site.dir, &own.replace("release-namespace", "kube-system"), &flags).await;
+    let rights = |manifests: String| manifests.split_once('\n').unwrap().1.to_owned();
+    let presets = profile_file("kops/manifests.yaml").replace("release-namespace", "kube-system");
+    assert_eq!(rights(site.dir.read("manifests.yaml")), rights(presets));
+    let upgraded = site.install("kube-system", "DaemonSet", &format!("{args} {BROUGHT}")).await;
+    pod.reload(&site.cluster, &upgraded).await;
+
+    let machine = Instance::new("nodes");
+    cloud.list(&machine);
+    let (metadata, callback) = (cloud.metadata_url(&machine), machine.callback_address());
+    let proof = format!("--verifier hetzner --metadata-url {metadata} --callback-listen {callback}");
+    site.join(&machine.name, &proof, 13988).await;
 }
 
-impl Site {
-    async fn restrict(&self, namespace: &str) {
-        let metadata =
-            json!({"name": namespace, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}});
-        self.cluster.apply(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})).await;
+/// The parts of it that the chart reads: its key folder, its ConfigMap and its DaemonSet's variables.
+async fn install_kops_controller(site: &Site, credentials: Vec<(String, String)>) {
+    let (ca, serving) = (&site.cluster.ca, site.cluster.ca.server(&[&server_name()]));
+    for (name, content) in [
+        ("kops-controller.crt", &*serving.cert),
+        ("kops-controller.key", &serving.key),
+        ("kubernetes-ca.crt", &ca.cert),
+        ("kubernetes-ca.key", &ca.key),
+        ("keypair-ids.yaml", "kubernetes-ca: '1'"),
+    ] {
+        site.cluster.dir.write(&format!("etc/kubernetes/kops-controller/{name}"), content);
     }
+    site.dir.write("config.yaml", profile_file("kops/sample.yaml"));
+    site.run("kubectl", "-n kube-system create configmap kops-controller --from-file=config.yaml").await;
 
-    /// Installs or upgrades, and returns the workload.
-    async fn install(&self, namespace: &str, kind: &str, args: &str) -> Value {
-        let mut helm = helm(&self.dir, "upgrade", &format!("--install -n {namespace} {args}"));
-        run(helm.env("KUBECONFIG", self.cluster.admin_kubeconfig())).await.success();
-        let (admin, path) = (self.cluster.admin(), "/apis/nodeseal.dev/v1alpha1/nodeidentities");
-        let list = async || admin.request_text(http::Request::get(path).body(vec![]).unwrap()).await.is_ok();
-        until("the CRD is served", list).await;
-        self.cluster.get("apps/v1", kind, &format!("{namespace}/nodeseal")).await.unwrap()
-    }
-
-    /// Asks the admission plugins about the workload's pod.
-    async fn admit(&self, workload: &Value) -> kube::Result<Value> {
-        let mut pod = workload["spec"]["template"].clone();
-        pod["metadata"]["name"] = json!("nodeseal");
-        let namespace = workload["metadata"]["namespace"].as_str().unwrap();
-        let request = http::Request::post(format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"));
-        self.cluster.admin().request(request.body(pod.to_string().into_bytes()).unwrap()).await
-    }
-
-    async fn verdict(&self, request: Csr) -> Value {
-        let filed = request.file(&self.cluster.admin()).await;
-        eventually("the request is judged", async || {
-            let now =
-                self.cluster.get("certificates.k8s.io/v1", "CertificateSigningRequest", csr::name(&filed));
-            now.await?.pointer("/status/conditions/0/type").cloned()
-        })
-        .await
-    }
-
-    async fn join(&self, node: &str, proof: &str, port: u16) {
-        self.dir.write("ca.crt", &self.cluster.ca.cert);
-        let (server, api_server) = (Machine::ADDRESS, self.cluster.url());
-        self.operate(&format!(
-            "join {proof} --cluster {CLUSTER_NAME} --server {server}:{port} --api-server {api_server} \
-             --ca ca.crt --out {node} --attempts 10"
-        ))
+    let env = [("KUBERNETES_SERVICE_HOST".into(), "127.0.0.1".into())].into_iter().chain(credentials);
+    let env: Vec<_> = env.map(|(name, value)| json!({"name": name, "value": value})).collect();
+    let labels = json!({"k8s-app": "kops-controller"});
+    let pod = json!({"containers": [{"name": "kops-controller", "image": "kops-controller", "env": env}]});
+    site.cluster
+        .apply(json!({
+            "apiVersion": "apps/v1", "kind": "DaemonSet",
+            "metadata": {"namespace": "kube-system", "name": "kops-controller"},
+            "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+        }))
         .await;
-        let certificate = Certificate::new(self.dir.read(&format!("{node}/kubelet.pem")));
-        certificate.assert_issued_by(&Certificate::new(&self.cluster.ca.cert));
-        assert_eq!(certificate.subject(), format!("O=system:nodes, CN=system:node:{node}"));
-    }
+}
 
-    async fn operate(&self, args: &str) {
-        self.run(paths::built("nodeseal").to_str().unwrap(), args).await;
-    }
-
-    async fn run(&self, program: &str, args: &str) {
-        let mut command = isolated(program, &Vec::from_iter(args.split(' ')));
-        command.current_dir(self.dir.path()).env("HOME", self.dir.path());
-        run(command.env("KUBECONFIG", self.cluster.admin_kubeconfig())).await.success();
-    }
+fn profile_file(name: &str) -> String {
+    fs::read_to_string(paths::source("deploy/chart/profiles").join(name)).unwrap()
 }
