@@ -1,5 +1,6 @@
 {{- /* The CRD, the admission policy, the ServiceAccount and every right are what `nodeseal manifests` printed. */}}
 {{- $it := include "nodeseal.settings" . | fromJson }}
+{{- $objects := dict }}
 {{- range regexSplit "(?m)^---\r?$" $it.manifests -1 }}
 {{- $object := fromYaml . }}
 {{- with $object.Error }}{{ fail (print "`manifests` is not YAML: " .) }}{{ end }}
@@ -11,7 +12,13 @@
 {{- with $annotations }}{{ $_ := merge $object.metadata (dict "annotations" .) }}{{ end }}
 {{- $_ := merge $object.metadata (dict "labels" (include "nodeseal.labels" $ | fromYaml)) }}
 {{- if not $.Values.config }}{{ $object = toJson $object | replace "release-namespace" $.Release.Namespace | fromJson }}{{ end }}
----
-{{ toYaml $object }}
+{{- /* A profile's Role for its own namespace and the one for `default` are one, if it is installed there. */}}
+{{- $key := list $object.kind $object.metadata.namespace $object.metadata.name | toJson }}
+{{- with (get $objects $key | default dict).rules }}{{ $_ := set $object "rules" (concat . $object.rules) }}{{ end }}
+{{- $_ := set $objects $key $object }}
 {{- end }}
+{{- end }}
+{{- range $objects }}
+---
+{{ toYaml . }}
 {{- end }}
