@@ -161,6 +161,7 @@ rules:
   - delete
   - get
   - list
+  - patch
   - update
   - watch
 ---
@@ -183,6 +184,13 @@ metadata:
   name: nodeseal:release-namespace
   namespace: default
 rules:
+- apiGroups:
+  - ""
+  resources:
+  - events
+  verbs:
+  - create
+  - update
 - apiGroups:
   - ""
   resourceNames:
