@@ -12,7 +12,6 @@ async fn every_clouds_file_is_a_whole_configuration() {
     // The cloud, its state store, its verifier, whether that calls back, and a sign of its settings.
     for (cloud, store, verifier, calls_back, sign) in [
         ("aws", "s3://state", "aws", false, "ec2.eu-north-1.amazonaws.com"),
-        ("gce", "gs://state", "gce", false, "/projects/demo-project/"),
         ("azure", "azureblob://account/state", "azure", true, "settings.subscription is a stand-in"),
         ("hetzner", "hos://state", "hetzner", true, "api.hetzner.cloud"),
         ("digitalocean", "do://state", "digitalocean", true, "api.digitalocean.com"),
@@ -20,6 +19,7 @@ async fn every_clouds_file_is_a_whole_configuration() {
         ("linode", "linode://state", "linode", true, "api.linode.com"),
         ("openstack", "swift://state", "openstack", false, "keystone"),
         ("metal", "s3://state", "enrolled-key", false, "hosts"),
+        ("gce", "gs://state", "gce", false, "/projects/demo-project/"),
     ] {
         let (dir, mut kops) = stage(cloud);
         kops["configBase"] = json!(format!("{store}/demo.example"));
@@ -156,6 +156,10 @@ pub(super) async fn command(words: &str, dir: &Scratch, kops: &Value, own: Optio
     command
         .current_dir(dir.path())
         .env("XDG_CACHE_HOME", paths::built("nodeseal").with_file_name("kops-cache"));
+    // kOps gives kops-controller this on clouds with an S3 of their own. Loading never dials it.
+    if kops["cloud"] != "aws" {
+        command.env("S3_ENDPOINT", "https://s3.invalid");
+    }
     if let Some(text) = own {
         dir.write("nodeseal.yaml", text);
         command.args(["--config", "nodeseal.yaml"]);
