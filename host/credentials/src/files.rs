@@ -28,6 +28,6 @@ pub(crate) fn read_trimmed(path: &Path) -> io::Result<String> {
 }
 
 /// The same, with an error that names the file.
-pub(crate) fn read_text(path: &Path) -> Result<String, String> {
+pub fn read_text(path: &Path) -> Result<String, String> {
     read_trimmed(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
 }

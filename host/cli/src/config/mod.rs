@@ -11,6 +11,7 @@ mod outline;
 mod plugin;
 mod provisioner;
 mod secret_input;
+mod setting_files;
 mod signer;
 
 use std::collections::BTreeMap;

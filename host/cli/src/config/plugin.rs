@@ -1,6 +1,7 @@
 //! A plugin's entry, and loading it for its role.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use nodeseal_controllers::provision::{BindableRole, SubjectPattern};
 use nodeseal_decision::{Allowance, CallbackRule, Mode, Voter, Witness};
@@ -9,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::provisioner::ServingEntry;
-use super::{At, ConfigFile, Duration, Mistake};
+use super::{At, ConfigFile, Duration, Mistake, setting_files};
 use crate::plugin::{PullConfig, RecordConfig, Source, SourceError};
 
 // The keys of all roles, because serde cannot both flatten and refuse unknown keys.
@@ -29,6 +30,9 @@ pub(crate) struct PluginConfig {
     /// The plugin's own settings.
     #[serde(default)]
     pub(super) settings: serde_json::Map<String, serde_json::Value>,
+    /// Further settings, each the text of a file. A change to the file reloads the plugin.
+    #[serde(default)]
+    pub(super) setting_files: BTreeMap<String, PathBuf>,
     /// The [HTTP endpoints](sandbox.md#endpoints) that it may call.
     #[serde(default)]
     pub(super) endpoints: BTreeMap<String, EndpointConfig>,
@@ -181,7 +185,7 @@ impl PluginConfig {
         }
         let spec = PluginSpec {
             module: source.module(),
-            settings: &self.settings.clone().into(),
+            settings: &setting_files::merged(&self.settings, &self.setting_files, at, file)?,
             endpoints: &self.endpoints,
             grants: &self.grants,
             limits: &self.limits,
