@@ -26,6 +26,9 @@ pub struct CannedReply {
     headers: BTreeMap<String, Value>,
     #[serde(default)]
     body: Value,
+    /// In place of `body`, for one that is not text.
+    #[serde(rename = "bodyHex")]
+    body_hex: Option<String>,
     error: Option<Outage>,
 }
 
@@ -96,7 +99,7 @@ impl Outside for Canned {
             Some(Outage::Throttled) => Err(Error::Throttled),
             Some(Outage::Unavailable) => Err(Error::Unavailable("the case says so".into())),
             None => usable(
-                canned.reply().ok_or_else(|| unanswered("an invalid status or header"))?,
+                canned.reply().ok_or_else(|| unanswered("an invalid status, header or bodyHex"))?,
                 with_credential,
             ),
         }
@@ -134,7 +137,10 @@ impl CannedReply {
                 .collect::<Option<Vec<(http::HeaderName, _)>>>()?
                 .into_iter()
                 .collect(),
-            body: super::notation::text(&self.body).into(),
+            body: match &self.body_hex {
+                Some(digits) => hex::decode(digits).ok()?.into(),
+                None => super::notation::text(&self.body).into(),
+            },
         })
     }
 }
