@@ -86,7 +86,8 @@ async fn init_writes_a_commented_configuration_and_overwrites_nothing() {
 
 #[tokio::test]
 async fn every_profile_of_init_passes_check_once_it_has_a_ca() {
-    for profile in "enrolled-key aws azure digitalocean hetzner linode openstack scaleway approver".split(' ')
+    for profile in
+        "enrolled-key aws azure digitalocean gce hetzner linode openstack scaleway approver".split(' ')
     {
         let dir = Scratch::new("profile");
         run(nodeseal(&["init", "--profile", profile]).arg(dir.path())).await.success();

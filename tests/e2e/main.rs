@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, reason = "all of this is test code")]
 
 mod adoption;
+mod attested;
 mod clouds;
 mod commands;
 mod csr;

@@ -23,6 +23,7 @@ pub mod paths;
 mod poll;
 mod process;
 mod scratch;
+mod tpm;
 
 pub use ca::{Ca, Identity, KeyKind};
 pub use certificate::Certificate;
@@ -35,6 +36,7 @@ pub use objects::{documents, yaml};
 pub use poll::{eventually, until};
 pub use process::{Outcome, Process, run};
 pub use scratch::Scratch;
+pub use tpm::Tpm;
 
 /// The name of every test cluster.
 pub const CLUSTER_NAME: &str = "demo.example";

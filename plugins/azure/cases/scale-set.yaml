@@ -30,7 +30,7 @@ defaults:
         properties:
           ipConfigurations:
             - properties: {privateIPAddress: "fd00::4", primary: false}
-            - properties: {privateIPAddress: 10.0.0.4, primary: true, publicIPAddress: {id: unexpanded}}
+            - properties: {privateIPAddress: 10.0.0.4, primary: true}
 
 cases:
   - name: attests a worker, with its primary address first
@@ -44,6 +44,21 @@ cases:
         addresses: [10.0.0.4, "fd00::4"]
         callbackAddress: 10.0.0.4
         attributes: {location: westeurope, zone: "2", size: Standard_D2s_v3, scaleSet: nodes.demo.example}
+
+  - name: reads a public address that the NIC refers to
+    http:
+      - *get-vm
+      - <<: *get-nic
+        body:
+          properties:
+            ipConfigurations:
+              - properties:
+                  privateIPAddress: 10.0.0.4
+                  publicIPAddress:
+                    id: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourceGroups/DEMO/providers/Microsoft.Compute/virtualMachineScaleSets/nodes.demo.example/virtualMachines/3/networkInterfaces/nodes-netconfig/ipConfigurations/primary/publicIPAddresses/public
+      - path: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourceGroups/Demo/providers/Microsoft.Compute/virtualMachineScaleSets/nodes.demo.example/virtualMachines/3/networkInterfaces/nodes-netconfig/ipconfigurations/primary/publicipaddresses/public?api-version=2018-10-01
+        body: {properties: {ipAddress: 203.0.113.4}}
+    expect: {attested: {addresses: [10.0.0.4, 203.0.113.4], callbackAddress: 10.0.0.4}}
 
   - name: accepts the vm-id form, whatever the case of its keywords and group
     verify:

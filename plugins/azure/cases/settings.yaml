@@ -10,9 +10,21 @@ cases:
     settings: {tokenForms: []}
     expectLoadError: "tokenForms: list scale-set"
 
-  - name: says that the attested form is not supported
-    settings: {tokenForms: [attested]}
-    expectLoadError: "not supported"
+  - name: has no use for roots without the attested form
+    settings: {signerDomains: [metadata.azure.us]}
+    expectLoadError: "tokenForms: add attested"
+
+  - name: says how to name a file of roots
+    settings: {tokenForms: [attested], roots: roots.pem}
+    expectLoadError: "roots: it holds no PEM certificate; to name a file, use settingFiles"
+
+  - name: passes over no root
+    settings: {tokenForms: [attested], extraRoots: "-----BEGIN CERTIFICATE-----\nAQID\n-----END CERTIFICATE-----"}
+    expectLoadError: "extraRoots: block 1 is not a certificate"
+
+  - name: takes no top-level domain for the signers'
+    settings: {tokenForms: [attested], signerDomains: [com]}
+    expectLoadError: "signerDomains: list lower-case domains"
 
   - name: names an unknown form
     settings: {tokenForms: [vmss]}

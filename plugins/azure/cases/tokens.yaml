@@ -19,10 +19,10 @@ cases:
       token: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourceGroups/Demo/providers/Microsoft.Compute/virtualMachines/worker-1 0f47b100-583c-48e3-a4c0-aefc2c9bbcc1
     expect: {refused: {code: TokenFormDisabled, message: "the token has the form vm-id; add it to tokenForms to accept it"}}
 
-  - name: says that the attested form is not supported
+  - name: names the setting that would admit an attested document
     verify:
       token: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourceGroups/Demo/providers/Microsoft.Compute/virtualMachines/worker-1 MIILswYJKoZIhvcNAQcC
-    expect: {refused: {code: TokenFormUnsupported}}
+    expect: {refused: {code: TokenFormDisabled, message: "the token has the form attested; add it to tokenForms to accept it"}}
 
   - name: refuses a scale set with the name of another cluster
     verify:

@@ -1,4 +1,4 @@
-//! The two reads of Azure Resource Manager: a VM, and its primary NIC.
+//! The reads of Azure Resource Manager: a VM, its primary NIC, and that NIC's public addresses.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -25,7 +25,8 @@ pub(crate) fn endpoint(scope: Scope<'_>) -> Endpoint {
         .credential(r#"{"azureManagedIdentity": {}}"#)
         .method("GET")
         .path(&scale_set_vm)
-        .path(scale_set_vm + "/networkInterfaces/*")
+        .path(format!("{scale_set_vm}/networkInterfaces/*"))
+        .path(scale_set_vm + "/networkInterfaces/*/ipconfigurations/*/publicipaddresses/*")
         .path(format!("{base}/Microsoft.Compute/virtualMachines/*"))
         .path(format!("{base}/Microsoft.Network/networkInterfaces/*"))
         // Azure refills each VM's bucket with one read in 5 s, and a principal's with 25 a second.
@@ -38,23 +39,33 @@ pub(crate) fn vm(scope: Scope<'_>, name: VmName<'_>) -> Result<Option<Vm>, Retry
     API.get(&format!("{}/{}?api-version=2022-03-01&$expand=instanceView", scope.path(), folded(&name.path())))
 }
 
-/// A NIC's private addresses, the primary one first, and then any public ones that the reply spells out.
+/// A NIC's private addresses, the primary one first, and then any public ones.
 pub(crate) fn addresses(scope: Scope<'_>, vm: VmName<'_>, nic: Segment<'_>) -> Result<Vec<IpAddr>, Retry> {
     let query = match vm {
         VmName::InScaleSet { .. } => "api-version=2018-10-01",
         VmName::Standalone(_) => "api-version=2022-01-01&$expand=ipConfigurations/publicIPAddress",
     };
-    let nic: Option<Nic> = API.get(&format!("{}/{}/{nic}?{query}", scope.path(), folded(&vm.nics_path())))?;
-    let mut configurations: Vec<_> = nic
+    let path = format!("{}/{}/{nic}", scope.path(), folded(&vm.nics_path()));
+    let mut configurations: Vec<_> = API
+        .get::<Nic>(&format!("{path}?{query}"))?
         .into_iter()
         .flat_map(|nic| nic.properties.ip_configurations)
         .map(|configuration| configuration.properties)
         .filter(|configuration| configuration.private_address.is_some())
         .collect();
     configurations.sort_by_key(|configuration| !configuration.primary);
-    let private = configurations.iter().filter_map(|configuration| configuration.private_address);
-    let public = configurations.iter().filter_map(|configuration| configuration.public.properties.ip_address);
-    Ok(private.chain(public).collect())
+    let mut addresses = Vec::from_iter(configurations.iter().filter_map(|own| own.private_address));
+    for IpConfigurationProperties { public, .. } in configurations {
+        // The NIC of a scale set's VM only refers to its public address.
+        let public = match scope.public_ip_of(vm, nic, &public.id).filter(|_| vm.scale_set().is_some()) {
+            Some((parent, name)) => {
+                API.get(&format!("{path}/ipconfigurations/{parent}/publicipaddresses/{name}?{query}"))?
+            }
+            None => Some(public),
+        };
+        addresses.extend(public.and_then(|public| public.properties.ip_address));
+    }
+    Ok(addresses)
 }
 
 /// `<provider>/<type>/<name>/…` with each name in lower case. Azure ignores case and the host's cache does
@@ -196,6 +207,7 @@ struct IpConfigurationProperties {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct PublicIp {
+    id: String,
     properties: PublicIpProperties,
 }
 

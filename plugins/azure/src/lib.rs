@@ -1,9 +1,10 @@
 //! Attests Azure virtual machines from kOps's `x-azure-id` token.
 //!
-//! The token only names a VM. The host's callback, to the address that Azure gives for that VM, is
-//! what proves that the caller is on it.
+//! The token names a VM, and in the attested form Azure signs it. Whatever reaches the VM's metadata
+//! service can get either, so the host still calls the address that Azure gives for that VM.
 
 mod api;
+mod attested;
 mod membership;
 mod resource;
 mod settings;
@@ -13,25 +14,26 @@ use nodeseal_plugin_sdk::cloud;
 use nodeseal_plugin_sdk::verifier::{
     Claim, Finding, MachineId, OrReject, Query, Rejection, Verifier, refuse,
 };
-use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, Retry, export};
+use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, Retry, clock, export};
 
 use crate::api::Vm;
 use crate::resource::{Uuid, VmName};
-use crate::settings::Azure;
-use crate::token::Token;
+use crate::settings::{Azure, Settings};
+use crate::token::{Proof, Token};
 
 export!(Azure: Verifier);
 
 impl Plugin for Azure {
     const NAME: &str = "azure";
-    type Settings = Self;
+    type Settings = Settings;
 
-    fn load(settings: Self, _cluster_name: &str) -> Result<Self, String> {
-        settings.checked()
+    fn load(settings: Settings, _cluster_name: &str) -> Result<Self, String> {
+        Self::new(settings)
     }
 
     fn propose(&self) -> Proposal {
-        Proposal::new().tokens("x-azure-id").call(api::endpoint(self.scope()))
+        let proposal = Proposal::new().tokens("x-azure-id").call(api::endpoint(self.scope()));
+        if self.trust.is_some() { proposal.call(attested::endpoint()) } else { proposal }
     }
 }
 
@@ -42,13 +44,24 @@ impl Verifier for Azure {
         let name = token.vm;
         membership::check_name(name, &claim.cluster_name)?;
 
+        let document;
+        let (vm_id, signed_at) = match token.proof {
+            Proof::Stated(vm_id) => (vm_id, None),
+            Proof::Attested(base64) => {
+                let (trust, now) = (self.trust.as_ref().expect("the form is accepted"), clock::now());
+                document = attested::open(base64, trust, now)?;
+                let (vm_id, created) = document.origin(now, &claim.body_sha256, self.scope().subscription)?;
+                (vm_id, Some(created))
+            }
+        };
         let attestation = api::vm(self.scope(), name)?.map(|vm| {
-            if !token.vm_id.matches(&vm.properties.vm_id) {
-                return refuse("VmIdMismatch", format_args!("{} is not the vmId of {name}", token.vm_id));
+            if !vm_id.matches(&vm.properties.vm_id) {
+                return refuse("VmIdMismatch", format_args!("{vm_id} is not the vmId of {name}"));
             }
             self.attest(name, &vm, &claim.cluster_name)
         });
-        cloud::verified(name, attestation.transpose())
+        let machine = cloud::verified(name, attestation.transpose())?;
+        Ok(signed_at.into_iter().fold(machine, Machine::signed_at))
     }
 
     fn lookup(&self, query: &Query) -> Result<Finding, Retry> {

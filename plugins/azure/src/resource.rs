@@ -59,6 +59,19 @@ impl Scope<'_> {
         Segment::parse(nic).filter(|_| parent.eq_ignore_ascii_case(&vm.nics_path()))
     }
 
+    /// The names of the IP configuration and the public address, if the ID is that of one on this NIC of a
+    /// scale set's VM.
+    pub(crate) fn public_ip_of<'i>(
+        self,
+        vm: VmName<'_>,
+        nic: Segment<'_>,
+        id: &'i str,
+    ) -> Option<(Segment<'i>, Segment<'i>)> {
+        let parent = format!("{}/{nic}/ipConfigurations/", vm.nics_path());
+        let (configuration, rest) = strip_keyword(self.strip_from(id)?, &parent)?.split_once('/')?;
+        Segment::parse(configuration).zip(Segment::parse(strip_keyword(rest, "publicIPAddresses/")?))
+    }
+
     fn strip_from(self, id: &str) -> Option<&str> {
         let (scope, rest) = split_resource_id(id)?;
         self.same_as(scope).then_some(rest)
@@ -147,7 +160,7 @@ impl<'a> Uuid<'a> {
 }
 
 /// `text` without its first word, which may be in any case.
-fn strip_keyword<'a>(text: &'a str, keyword: &str) -> Option<&'a str> {
+pub(crate) fn strip_keyword<'a>(text: &'a str, keyword: &str) -> Option<&'a str> {
     let (start, rest) = text.split_at_checked(keyword.len())?;
     start.eq_ignore_ascii_case(keyword).then_some(rest)
 }

@@ -3,12 +3,13 @@ use nodeseal_plugin_sdk::verifier::{Rejection, refuse};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::attested::Trust;
 use crate::resource::{Scope, Uuid, is_resource_group};
 
 /// Attests the virtual machines of one Azure resource group.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(crate) struct Azure {
+pub(crate) struct Settings {
     /// The ID of the subscription that holds the cluster.
     subscription: String,
     /// The resource group that holds the cluster's VMs and their NICs.
@@ -17,7 +18,23 @@ pub(crate) struct Azure {
     token_forms: Vec<TokenForm>,
     /// The tags that mark a VM as a worker of the cluster.
     #[serde(default)]
+    tags: TagKeys,
+    /// For the attested form, PEM certificates to trust in place of Azure's public roots.
+    roots: Option<String>,
+    /// For the attested form, PEM certificates to trust as well.
+    extra_roots: Option<String>,
+    /// For the attested form, the domains in which a signer must have a name. Default: `metadata.azure.com`.
+    signer_domains: Option<Vec<String>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Azure {
+    subscription: String,
+    resource_group: String,
+    token_forms: Vec<TokenForm>,
     pub(crate) tags: TagKeys,
+    /// Set if the attested form is accepted.
+    pub(crate) trust: Option<Trust>,
 }
 
 /// One of the incompatible payloads that kOps has sent under one scheme.
@@ -28,29 +45,35 @@ pub(crate) enum TokenForm {
     ScaleSet,
     /// kOps 1.35 and 1.36.
     VmId,
-    /// kOps 1.37. Not supported.
+    /// kOps 1.37: a document that Azure signs.
     Attested,
 }
 
 impl Azure {
-    pub(crate) fn checked(self) -> Result<Self, String> {
-        let Self { subscription, resource_group, token_forms, tags } = &self;
-        if Uuid::parse(subscription).is_none() {
+    pub(crate) fn new(settings: Settings) -> Result<Self, String> {
+        let Settings { subscription, resource_group, token_forms, tags, roots, extra_roots, signer_domains } =
+            settings;
+        if Uuid::parse(&subscription).is_none() {
             return Err(format!("subscription: {subscription:?} is not a subscription ID, which is a UUID"));
         }
-        if !is_resource_group(resource_group) {
+        if !is_resource_group(&resource_group) {
             return Err(format!("resourceGroup: {resource_group:?} is not the name of a resource group"));
         }
         if token_forms.is_empty() {
             return Err(
-                "tokenForms: list scale-set (kOps 1.28 to 1.34), vm-id (1.35 and 1.36) or both".into()
+                "tokenForms: list scale-set (kOps 1.28 to 1.34), vm-id (1.35 and 1.36) or attested (1.37)"
+                    .into(),
             );
         }
-        if token_forms.contains(&TokenForm::Attested) {
-            return Err("tokenForms: the attested form is not supported; use scale-set or vm-id".into());
-        }
         tags.check()?;
-        Ok(self)
+        let trust = if token_forms.contains(&TokenForm::Attested) {
+            Some(Trust::new(roots.as_deref(), extra_roots.as_deref(), signer_domains.as_deref())?)
+        } else if roots.is_some() || extra_roots.is_some() || signer_domains.is_some() {
+            return Err("tokenForms: add attested, or remove roots, extraRoots and signerDomains".into());
+        } else {
+            None
+        };
+        Ok(Self { subscription, resource_group, token_forms, tags, trust })
     }
 
     pub(crate) fn scope(&self) -> Scope<'_> {

@@ -8,7 +8,15 @@ use crate::settings::TokenForm;
 pub(crate) struct Token<'a> {
     pub(crate) form: TokenForm,
     pub(crate) vm: VmName<'a>,
-    pub(crate) vm_id: Uuid<'a>,
+    pub(crate) proof: Proof<'a>,
+}
+
+/// How a token gives the VM's `vmId`.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Proof<'a> {
+    Stated(Uuid<'a>),
+    /// Inside an attested document, which is not checked yet.
+    Attested(&'a str),
 }
 
 const MALFORMED: &str = "MalformedToken";
@@ -17,7 +25,7 @@ impl<'a> Token<'a> {
     pub(crate) fn parse(token: &'a str, scope: Scope<'_>) -> Result<Self, Rejection> {
         match *token.splitn(4, ' ').collect::<Vec<_>>() {
             [vm_id, set, index] => Self::scale_set(vm_id, set, index),
-            [resource_id, proof] => Self::vm_id(resource_id, proof, scope),
+            [resource_id, proof] => Self::resource(resource_id, proof, scope),
             _ => refuse(MALFORMED, "the token must have two or three fields, parted by single spaces"),
         }
     }
@@ -25,28 +33,33 @@ impl<'a> Token<'a> {
     fn scale_set(vm_id: &'a str, set: &'a str, index: &'a str) -> Result<Self, Rejection> {
         Ok(Self {
             form: TokenForm::ScaleSet,
-            vm_id: Uuid::parse(vm_id).or_refuse(MALFORMED, "the first of three fields must be a vmId")?,
+            proof: Uuid::parse(vm_id)
+                .map(Proof::Stated)
+                .or_refuse(MALFORMED, "the first of three fields must be a vmId")?,
             vm: VmName::in_scale_set(set, index)
                 .or_refuse(MALFORMED, "the vmId must be followed by a scale set's name and an index")?,
         })
     }
 
-    fn vm_id(resource_id: &'a str, proof: &'a str, scope: Scope<'_>) -> Result<Self, Rejection> {
+    fn resource(resource_id: &'a str, proof: &'a str, scope: Scope<'_>) -> Result<Self, Rejection> {
         let (claimed, vm) = split_resource_id(resource_id)
             .and_then(|(claimed, path)| Some((claimed, VmName::from_path(path)?)))
             .or_refuse(MALFORMED, "the first of two fields must be a VM's resource ID")?;
-        // Base64 of a DER sequence longer than 255 bytes, as every attested document is.
-        if proof.starts_with("MI") {
-            return refuse("TokenFormUnsupported", "the token has the attested form of kOps 1.37");
-        }
-        let vm_id = Uuid::parse(proof).or_refuse(MALFORMED, "the second of two fields must be a vmId")?;
+        let (form, proof) = match Uuid::parse(proof) {
+            Some(vm_id) => (TokenForm::VmId, Proof::Stated(vm_id)),
+            // Base64 of a long ASN.1 sequence, as every attested document is.
+            None if proof.starts_with("MI") => (TokenForm::Attested, Proof::Attested(proof)),
+            None => {
+                return refuse(MALFORMED, "the second of two fields must be a vmId or an attested document");
+            }
+        };
         if !scope.same_as(claimed) {
             let Scope { subscription, resource_group } = claimed;
             let message =
                 format_args!("{vm} is in resource group {resource_group} of subscription {subscription}");
             return refuse("WrongResourceGroup", message);
         }
-        Ok(Self { form: TokenForm::VmId, vm, vm_id })
+        Ok(Self { form, vm, proof })
     }
 }
 
@@ -100,7 +113,7 @@ mod tests {
             let (token, expected) =
                 (Token::parse(&text, SCOPE).unwrap(), Token::parse(honest, SCOPE).unwrap());
             assert!(token.vm.path().eq_ignore_ascii_case(&expected.vm.path()), "{text}");
-            assert!(token.vm_id.matches(ID), "{text}");
+            assert!(matches!(token.proof, Proof::Stated(vm_id) if vm_id.matches(ID)), "{text}");
         }
     }
 }

@@ -4,18 +4,17 @@
 
 mod enrolment;
 mod key;
-mod token;
 
+use nodeseal_plugin_sdk::envelope::Envelope;
 use nodeseal_plugin_sdk::verifier::{
     Claim, Finding, MachineId, OrReject, Query, Rejection, Verifier, refuse,
 };
-use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, Retry, clock, export, is_dns_subdomain};
+use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, Retry, export, is_dns_subdomain};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::enrolment::Sources;
 use crate::key::PublicKey;
-use crate::token::Token;
 
 export!(EnrolledKey: Verifier);
 
@@ -44,6 +43,12 @@ struct EnrolledKey {
     sources: Sources,
 }
 
+/// The token also has `keyID`, the key as the node states it, which is no evidence.
+#[derive(Deserialize)]
+struct Claims {
+    instance: String,
+}
+
 impl Plugin for EnrolledKey {
     const NAME: &str = "enrolled-key";
     type Settings = Settings;
@@ -70,11 +75,14 @@ impl Plugin for EnrolledKey {
 
 impl Verifier for EnrolledKey {
     fn verify(&self, claim: &Claim) -> Result<Machine, Rejection> {
-        let token = Token::parse(&claim.token)?;
-        token.require_fresh(clock::now(), self.max_time_skew_seconds)?;
-        token.require_body(&claim.body_sha256)?;
+        let token = Envelope::<Claims>::parse(&claim.token)?;
+        // nodeup sends the host name as it is, and the kubelet registers it in lower case.
+        let name = &token.claims.instance.to_ascii_lowercase();
+        if !is_dns_subdomain(name) {
+            return refuse("BadNodeName", "the token's instance is not a name that a Node can have");
+        }
+        token.require_made_for(claim, name, self.max_time_skew_seconds)?;
 
-        let name = &token.node_name;
         let enrolment = self.sources.find(name)?.or_refuse(
             "NotEnrolled",
             format_args!("no key is enrolled for {name}; {}", self.sources.remedy()),

@@ -43,6 +43,7 @@ pub mod bindings;
 pub mod clock;
 pub mod cloud;
 pub mod dns;
+pub mod envelope;
 pub mod http;
 pub mod kube;
 pub mod log;

@@ -1,6 +1,7 @@
 //! One suite for every cloud: the real `nodeseal join` and one host, against that cloud's mock.
 
 mod aws;
+mod gce;
 mod metadata;
 mod openstack;
 mod stage;
@@ -23,6 +24,8 @@ macro_rules! clouds {
 clouds! {
     aws: nodeseal_tests::cloud::aws::Aws,
     azure: nodeseal_tests::azure::Azure,
+    azure_attested: cloud::AttestedAzure,
+    gce: cloud::Gce,
     digitalocean: IdOnly<cloud::DigitalOcean>,
     hetzner: IdOnly<cloud::Hetzner>,
     linode: IdOnly<cloud::Linode>,
@@ -108,10 +111,10 @@ async fn frees_a_name_only_once_its_machine_is_gone(stage: &Stage<impl MockCloud
     }
 }
 
-async fn defers_a_machine_that_is_not_listed_yet(stage: &Stage<impl MockCloud>) {
+async fn defers_a_machine_that_is_not_listed_yet<C: MockCloud>(stage: &Stage<C>) {
     let machine = stage.listed(|_| {});
     stage.cloud.unlist(&machine);
-    stage.expect(&machine, "503 MachineNotListed").await;
+    stage.expect(&machine, C::UNLISTED).await;
     stage.cloud.list(&machine);
     stage.expect(&machine, JOINED).await;
 }

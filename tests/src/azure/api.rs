@@ -4,14 +4,18 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use governor::DefaultDirectRateLimiter;
 use http::header::{AUTHORIZATION, RETRY_AFTER};
 use http::{Method, Request, Response};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use time::OffsetDateTime;
 use tokio::sync::watch;
 
+use super::notary::{self, ISSUER_PATH, Notary};
 use super::{BEARER, CLIENT_ID, CLIENT_SECRET, FEDERATED_TOKEN, Fault, TENANT, Vm};
 use crate::mock::{self, parameter};
 
@@ -24,12 +28,14 @@ pub(super) struct State {
     resources: Mutex<HashMap<String, Value>>,
     /// By VM ID.
     metadata: Mutex<HashMap<String, Value>>,
+    notary: OnceLock<Notary>,
 }
 
 #[derive(Default)]
 pub(super) struct Counts {
     pub(super) requests: usize,
     pub(super) tokens: usize,
+    pub(super) issuers: usize,
 }
 
 impl State {
@@ -45,10 +51,18 @@ impl State {
         }
     }
 
+    pub(super) fn notary(&self) -> &Notary {
+        self.notary.get_or_init(Notary::generate)
+    }
+
     pub(super) async fn api(self: Arc<Self>, request: Request<Bytes>) -> Response<Bytes> {
         if request.method() == Method::POST && request.uri().path() == format!("/{TENANT}/oauth2/v2.0/token")
         {
             return self.client_credentials(request.body());
+        }
+        if request.uri() == ISSUER_PATH && !request.headers().contains_key(AUTHORIZATION) {
+            self.counts.lock().issuers += 1;
+            return Response::new(notary::der(&self.notary().issuer).into());
         }
         self.counts.lock().requests += 1;
         let mut faults = self.fault.subscribe();
@@ -77,6 +91,13 @@ impl State {
         let compute = self.metadata.lock().get(vm_id.trim_start_matches('/')).cloned();
         match (path, compute) {
             ("identity/oauth2/token", _) => self.managed_identity(&request),
+            ("attested/document", Some(_)) => {
+                let nonce = query(&request, "nonce").unwrap_or_default();
+                let content =
+                    notary::content(vm_id.trim_start_matches('/'), &nonce, OffsetDateTime::now_utc());
+                let signature = BASE64_STANDARD.encode(self.notary().attest(&content));
+                mock::json(200, &json!({"encoding": "pkcs7", "signature": signature}))
+            }
             ("instance/compute", Some(compute)) => mock::json(200, &compute),
             ("instance", Some(compute)) => mock::json(200, &json!({"compute": compute})),
             _ => mock::json(404, &json!({"error": "Not found"})),

@@ -1,6 +1,7 @@
 //! A mock Azure: Resource Manager and Entra's token endpoint over TLS, and the instance metadata service.
 
 mod api;
+pub mod notary;
 mod vm;
 
 use std::num::NonZeroU32;
@@ -11,6 +12,7 @@ use governor::{Quota, RateLimiter};
 use serde_json::{Value, json};
 
 use self::api::State;
+use self::notary::Notary;
 pub use self::vm::Vm;
 use crate::mock::Server;
 use crate::{Ca, KeyKind, Scratch};
@@ -110,12 +112,22 @@ impl Azure {
         self.state.counts.lock().requests
     }
 
+    /// What signs attested documents. It is made on first use.
+    pub fn notary(&self) -> &Notary {
+        self.state.notary()
+    }
+
+    /// How many times the signer's issuer was fetched.
+    pub fn issuers_fetched(&self) -> usize {
+        self.state.counts.lock().issuers
+    }
+
     /// How many access tokens were handed out.
     pub fn tokens_issued(&self) -> usize {
         self.state.counts.lock().tokens
     }
 
-    /// The origin of Resource Manager, and of `/<tenant>/oauth2/v2.0/token`.
+    /// The origin of Resource Manager, of `/<tenant>/oauth2/v2.0/token` and of Microsoft's certificates.
     pub fn url(&self) -> &str {
         &self.api.url
     }

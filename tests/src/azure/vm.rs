@@ -82,8 +82,8 @@ impl Vm {
         format!("x-azure-id {} {set} {index}", self.vm_id)
     }
 
-    /// The name follows no convention, so the interface can be found only by reference.
-    pub(super) fn nic_id(&self) -> String {
+    /// The ID of its interface. The name follows no convention, so the interface can be found only by reference.
+    pub fn nic_id(&self) -> String {
         let name = format!("nic-{}", &self.vm_id[..8]);
         match self.scale_set {
             Some(_) => format!("{}/networkInterfaces/{name}", self.resource_id()),
@@ -91,7 +91,8 @@ impl Vm {
         }
     }
 
-    pub(super) fn resource(&self) -> Value {
+    /// What Resource Manager says of it.
+    pub fn resource(&self) -> Value {
         let statuses = ["ProvisioningState/succeeded".into(), format!("PowerState/{}", self.power_state)];
         json!({
             "id": self.resource_id(),
@@ -111,7 +112,8 @@ impl Vm {
         })
     }
 
-    pub(super) fn nic(&self) -> Value {
+    /// What Resource Manager says of its interface.
+    pub fn nic(&self) -> Value {
         let configuration = |(index, address): (usize, &IpAddr)| {
             json!({"name": format!("ipconfig{index}"), "properties": {
                 "primary": index == 0,

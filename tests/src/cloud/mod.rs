@@ -1,8 +1,10 @@
 //! What every mock cloud can do, so that one suite runs against them all.
 
+mod attested_azure;
 pub mod aws;
 mod azure;
 mod digitalocean;
+mod gce;
 mod hetzner;
 mod id_only;
 mod linode;
@@ -14,7 +16,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+pub use self::attested_azure::AttestedAzure;
 pub use self::digitalocean::DigitalOcean;
+pub use self::gce::Gce;
 pub use self::hetzner::Hetzner;
 pub use self::id_only::{IdOnly, Vendor};
 pub use self::linode::Linode;
@@ -30,6 +34,8 @@ pub trait MockCloud {
     const NAME: &str;
     /// The first word of its tokens.
     const SCHEME: &str;
+    /// What a machine is told while the API does not list it.
+    const UNLISTED: &str = "503 MachineNotListed";
 
     /// Starts with no machines.
     async fn start() -> Self;

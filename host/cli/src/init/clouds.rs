@@ -45,6 +45,13 @@ pub(super) const DIGITALOCEAN: Starter = Starter {
     lines: &["settings:", "  nodeNames: ip   # as under kOps; or name", NETWORKS],
 };
 
+pub(super) const GCE: Starter = Starter {
+    plugin: "gce",
+    proof: "its TPM signs the request",
+    credential: "Google's application default credentials",
+    lines: &["settings:", "  project: demo-project   # yours", "  region: europe-west4    # the workers'"],
+};
+
 pub(super) const HETZNER: Starter =
     Starter { plugin: "hetzner", proof: CALLBACK, credential: "HCLOUD_TOKEN", lines: &[NETWORKS] };
 

@@ -40,6 +40,8 @@ enum Profile {
     Azure,
     /// Admit DigitalOcean Droplets
     Digitalocean,
+    /// Admit Compute Engine instances
+    Gce,
     /// Admit Hetzner Cloud servers
     Hetzner,
     /// Admit Linodes
@@ -66,6 +68,7 @@ pub(crate) fn run(Args { dir, profile, cluster, kops_version, cloud }: &Args) ->
         Profile::Aws => in_cloud(clouds::AWS),
         Profile::Azure => in_cloud(clouds::AZURE),
         Profile::Digitalocean => in_cloud(clouds::DIGITALOCEAN),
+        Profile::Gce => in_cloud(clouds::GCE),
         Profile::Hetzner => in_cloud(clouds::HETZNER),
         Profile::Linode => in_cloud(clouds::LINODE),
         Profile::Openstack => in_cloud(clouds::OPENSTACK),

@@ -25,6 +25,9 @@ pub(super) struct IdentityArgs {
     /// For azure, the form of the token, which the server must accept [default: vm-id]
     #[arg(long, value_name = "FORM")]
     token_form: Option<TokenForm>,
+    /// For gce, the TPM's device, or a Unix socket that carries its commands [default: /dev/tpmrm0]
+    #[arg(long, value_name = "PATH")]
+    tpm: Option<PathBuf>,
     /// For openstack, where the config drive is mounted; it is read instead of the metadata service
     #[arg(long, value_name = "DIR", conflicts_with = "metadata_url")]
     config_drive: Option<PathBuf>,
@@ -42,6 +45,7 @@ enum Verifier {
     Azure,
     Digitalocean,
     EnrolledKey,
+    Gce,
     Hetzner,
     Linode,
     Openstack,
@@ -52,6 +56,7 @@ enum Verifier {
 enum TokenForm {
     ScaleSet,
     VmId,
+    Attested,
 }
 
 impl IdentityArgs {
@@ -65,6 +70,10 @@ impl IdentityArgs {
         Ok(match verifier {
             Verifier::Aws => Box::new(cloud::Aws { metadata: self.metadata(&cloud::Aws::metadata_url())? }),
             Verifier::Azure => Box::new(cloud::Azure { metadata: metadata()?, form: self.token_form() }),
+            Verifier::Gce => {
+                let tpm = self.tpm.clone().unwrap_or_else(|| "/dev/tpmrm0".into());
+                Box::new(cloud::Gce { metadata: metadata()?, tpm })
+            }
             Verifier::Digitalocean => Box::new(cloud::DigitalOcean(metadata()?)),
             Verifier::Hetzner => Box::new(cloud::Hetzner(metadata()?)),
             Verifier::Linode => Box::new(cloud::Linode(metadata()?)),
@@ -93,6 +102,7 @@ impl IdentityArgs {
     fn refuse_stray_flags(&self) -> anyhow::Result<()> {
         let flags = [
             ("--token-form", self.token_form.is_some(), Verifier::Azure),
+            ("--tpm", self.tpm.is_some(), Verifier::Gce),
             ("--config-drive", self.config_drive.is_some(), Verifier::Openstack),
             ("--key", self.key.is_some(), Verifier::EnrolledKey),
             ("--name", self.name.is_some(), Verifier::EnrolledKey),
@@ -113,6 +123,7 @@ impl IdentityArgs {
     fn token_form(&self) -> AzureTokenForm {
         match self.token_form {
             Some(TokenForm::ScaleSet) => AzureTokenForm::ScaleSet,
+            Some(TokenForm::Attested) => AzureTokenForm::Attested,
             Some(TokenForm::VmId) | None => AzureTokenForm::VmId,
         }
     }

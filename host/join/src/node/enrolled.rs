@@ -1,17 +1,12 @@
 //! kOps's `x-pki-tpm` token, signed with a key that an operator has enrolled.
 
 use async_trait::async_trait;
-use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use nodeseal_pki::PrivateKey;
 use serde_json::json;
 
-use super::{AttemptError, Identity, JoinError};
-
-const AUDIENCE: &str = "kops.k8s.io/node-bootstrap";
+use super::{AttemptError, Identity, JoinError, envelope};
 
 /// A machine that holds the private half of an enrolled key.
 #[derive(Debug)]
@@ -33,18 +28,9 @@ impl EnrolledKey {
 
     /// The `Authorization` value, which is good for exactly this `body` and for a few minutes.
     pub fn token(&self, body: &[u8]) -> Result<String, AttemptError> {
-        let data = json!({
-            "instance": self.name,
-            "keyID": self.public_pem,
-            "requestHash": STANDARD.encode(digest(&SHA256, body)),
-            "timestamp": jiff::Timestamp::now().as_second(),
-            "audience": AUDIENCE,
-        })
-        .to_string();
-        let signature =
-            self.key.sign(&SystemRandom::new(), data.as_bytes()).map_err(|_| AttemptError::Sign)?;
-        let envelope = json!({"signature": STANDARD.encode(signature), "data": STANDARD.encode(data)});
-        Ok(format!("x-pki-tpm {}", STANDARD.encode(envelope.to_string())))
+        let data = envelope::data(json!({"instance": self.name, "keyID": self.public_pem}), body);
+        let signature = self.key.sign(&SystemRandom::new(), &data).map_err(|_| AttemptError::Sign)?;
+        Ok(envelope::token("x-pki-tpm", &data, signature.as_ref()))
     }
 }
 
@@ -63,6 +49,8 @@ impl Identity for EnrolledKey {
 mod tests {
     use aws_lc_rs::encoding::{AsDer, EcPrivateKeyRfc5915Der};
     use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1, KeyPair, UnparsedPublicKey};
+    use base64::Engine;
+    use base64::engine::general_purpose::STANDARD;
     use serde_json::Value;
 
     use super::*;

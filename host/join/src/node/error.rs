@@ -8,7 +8,7 @@ use http::StatusCode;
 use nodeseal_pki::{CertificateError, JoinProfile, KeyError, UnwritableRequest};
 
 use super::cloud::MetadataError;
-use super::{Server, TokenCommandError};
+use super::{Server, TokenCommandError, TpmError};
 use crate::callback::ListenError;
 
 /// Why a node stopped trying to join.
@@ -75,6 +75,9 @@ pub enum AttemptError {
     /// The token could not be signed.
     #[error("was not asked, because the enrolled key failed to sign")]
     Sign,
+    /// The TPM did not sign the token.
+    #[error("was not asked, because {0}")]
+    Tpm(TpmError),
     /// The token command gave no token.
     #[error("was not asked, because the token command {0}")]
     TokenCommand(TokenCommandError),

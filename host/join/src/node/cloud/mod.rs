@@ -3,6 +3,7 @@
 mod aws;
 mod azure;
 mod digitalocean;
+mod gce;
 mod hetzner;
 mod linode;
 mod metadata;
@@ -12,6 +13,7 @@ mod scaleway;
 pub use aws::Aws;
 pub use azure::{Azure, AzureTokenForm};
 pub use digitalocean::DigitalOcean;
+pub use gce::Gce;
 pub use hetzner::Hetzner;
 pub use linode::Linode;
 pub use metadata::{Metadata, MetadataError};

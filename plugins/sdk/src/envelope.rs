@@ -1,88 +1,93 @@
+//! kOps's envelope for a token that is signed with a machine's own key.
+
+use std::fmt::Display;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use nodeseal_plugin_sdk::is_dns_subdomain;
-use nodeseal_plugin_sdk::verifier::{OrReject, Rejection, refuse};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::clock;
+use crate::verifier::{Claim, OrReject, Rejection, refuse};
 
 const AUDIENCE: &str = "kops.k8s.io/node-bootstrap";
 const MALFORMED: &str = "MalformedToken";
 
-/// A well-formed token for a join, whose signature is not checked yet. Every field but the signature
-/// is read from `signed`.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Token {
-    pub(crate) signed: Vec<u8>,
-    pub(crate) signature: Vec<u8>,
-    pub(crate) node_name: String,
+/// A well-formed token for a join, whose signature is not checked yet.
+pub struct Envelope<C> {
+    /// The bytes that the signature covers. Everything else is read from them.
+    pub signed: Vec<u8>,
+    /// The signature.
+    pub signature: Vec<u8>,
+    /// What the machine says about itself.
+    pub claims: C,
+    /// When it says that it signed; see [`Machine::signed_at`](crate::Machine::signed_at).
+    pub timestamp: i64,
     body_sha256: Vec<u8>,
-    pub(crate) timestamp: i64,
 }
 
-impl Token {
-    pub(crate) fn parse(token: &str) -> Result<Self, Rejection> {
-        let envelope: Envelope = serde_json::from_slice(&decode(token, "the token")?)
+impl<C: DeserializeOwned> Envelope<C> {
+    /// Reads a token, and checks its audience.
+    pub fn parse(token: &str) -> Result<Self, Rejection> {
+        let outer: Outer = serde_json::from_slice(&decode(token, "the token")?)
             .ok()
             .or_refuse(MALFORMED, "the token is not a JSON object with signature and data")?;
-        let signed = decode(&envelope.data, "data")?;
-        let data: Data = serde_json::from_slice(&signed).ok().or_refuse(
-            MALFORMED,
-            "data is not a JSON object with instance, requestHash, timestamp and audience",
-        )?;
+        let signed = decode(&outer.data, "data")?;
+        let data: Data<C> = serde_json::from_slice(&signed)
+            .or_else(|error| refuse(MALFORMED, format_args!("the token's data: {error}")))?;
         if data.audience != AUDIENCE {
             return refuse("WrongAudience", format_args!("the token's audience is not {AUDIENCE}"));
         }
-        // nodeup sends the host name as it is, and the kubelet registers it in lower case.
-        let node_name = data.instance.to_ascii_lowercase();
-        if !is_dns_subdomain(&node_name) {
-            return refuse("BadNodeName", "the token's instance is not a name that a Node can have");
-        }
         Ok(Self {
             signed,
-            signature: decode(&envelope.signature, "signature")?,
-            node_name,
+            signature: decode(&outer.signature, "signature")?,
+            claims: data.claims,
             body_sha256: decode(&data.request_hash, "requestHash")?,
             timestamp: data.timestamp,
         })
     }
 
-    pub(crate) fn require_fresh(&self, now: i64, max_skew_seconds: u32) -> Result<(), Rejection> {
+    /// Requires that the token of `machine` was made just now, and for this request.
+    pub fn require_made_for(
+        &self,
+        claim: &Claim,
+        machine: impl Display,
+        max_skew_seconds: u32,
+    ) -> Result<(), Rejection> {
+        self.require_fresh(&machine, clock::now(), max_skew_seconds)?;
+        if self.body_sha256 != claim.body_sha256 {
+            return refuse("BodyMismatch", format_args!("the token of {machine} is for another request"));
+        }
+        Ok(())
+    }
+
+    fn require_fresh(&self, machine: impl Display, now: i64, max_seconds: u32) -> Result<(), Rejection> {
         let skew = now.abs_diff(self.timestamp);
-        if skew <= max_skew_seconds.into() {
+        if skew <= max_seconds.into() {
             return Ok(());
         }
         let side = if self.timestamp < now { "behind" } else { "ahead of" };
         let message = format_args!(
-            "the token of {} is {skew} s {side} the host's clock, and maxTimeSkewSeconds is {max_skew_seconds}",
-            self.node_name
+            "the token of {machine} is {skew} s {side} the host's clock, and the settings allow {max_seconds} s"
         );
         refuse("TimeSkew", message)
-    }
-
-    pub(crate) fn require_body(&self, body_sha256: &[u8]) -> Result<(), Rejection> {
-        if self.body_sha256 != body_sha256 {
-            return refuse(
-                "BodyMismatch",
-                format_args!("the token of {} is for another request", self.node_name),
-            );
-        }
-        Ok(())
     }
 }
 
 #[derive(Deserialize)]
-struct Envelope {
+struct Outer {
     signature: String,
     data: String,
 }
 
-/// It also has `keyID`, the key as the node states it, which is no evidence.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Data {
-    instance: String,
+struct Data<C> {
     request_hash: String,
     timestamp: i64,
     audience: String,
+    #[serde(flatten)]
+    claims: C,
 }
 
 fn decode(text: &str, what: &str) -> Result<Vec<u8>, Rejection> {
@@ -92,6 +97,13 @@ fn decode(text: &str, what: &str) -> Result<Vec<u8>, Rejection> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[derive(Deserialize)]
+    struct Named {
+        instance: String,
+    }
+
+    type Token = Envelope<Named>;
 
     fn wrap(data: &[u8]) -> String {
         BASE64_STANDARD.encode(format!(r#"{{"signature":"AQID","data":"{}"}}"#, BASE64_STANDARD.encode(data)))
@@ -104,7 +116,7 @@ mod tests {
     }
 
     #[test]
-    fn edited_data_is_refused_or_names_a_valid_node_and_is_kept_byte_for_byte() {
+    fn edited_data_is_refused_or_kept_byte_for_byte() {
         let mut random = fastrand::Rng::with_seed(1);
         let mut accepted = 0;
         for _ in 0..20_000 {
@@ -121,7 +133,8 @@ mod tests {
                 Ok(token) => {
                     accepted += 1;
                     assert_eq!(token.signed, bytes);
-                    assert!(token.node_name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c)));
+                    let data: serde_json::Value = serde_json::from_slice(&bytes).unwrap();
+                    assert_eq!(data["instance"], token.claims.instance);
                 }
                 Err(rejection) => assert!(matches!(rejection, Rejection::Refused(_))),
             }
@@ -144,7 +157,7 @@ mod tests {
         for timestamp in near.chain(std::iter::repeat_with(|| random.i64(..)).take(1_000)) {
             let token = Token::parse(&wrap(data(timestamp).as_bytes())).unwrap();
             let within = (i128::from(timestamp) - i128::from(now)).abs() <= 300;
-            assert_eq!(token.require_fresh(now, 300).is_ok(), within, "{timestamp}");
+            assert_eq!(token.require_fresh("node-1", now, 300).is_ok(), within, "{timestamp}");
         }
     }
 }

@@ -1,0 +1,103 @@
+//! Instances that Cluster API made. They have no instance group of kOps's, but a Machine.
+
+use nodeseal_plugin_sdk::cloud::{Convention, TagKeys, Tags};
+use nodeseal_plugin_sdk::kube::{Metadata, Objects};
+use nodeseal_plugin_sdk::verifier::{OrReject, Rejection, refuse, retry};
+use nodeseal_plugin_sdk::{Proposal, is_dns_subdomain};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::instance::Instance;
+use crate::name::InstanceName;
+
+const ROLE: &str = "capg-role";
+const CONVENTION: Convention = Convention::new("cluster-name", "", ROLE);
+const DEPLOYMENT: &str = "cluster.x-k8s.io/deployment-name";
+
+/// Where the Machines are.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
+pub(crate) struct ClusterApi {
+    /// The cluster that holds them, from `kubernetes.others`. By default, the one that nodeseal serves.
+    machine_cluster: Option<String>,
+    /// Their namespace.
+    machine_namespace: String,
+    /// The version of `cluster.x-k8s.io` to read.
+    version: String,
+}
+
+#[derive(Deserialize)]
+struct Machine {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+}
+
+#[derive(Default, Deserialize)]
+struct Spec {
+    #[serde(rename = "providerID")]
+    provider_id: Option<String>,
+}
+
+pub(crate) fn made(instance: &Instance) -> bool {
+    instance.labels.contains_key(ROLE)
+}
+
+impl ClusterApi {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let names = [("machineNamespace", &self.machine_namespace), ("version", &self.version)];
+        match names.into_iter().find(|(_, name)| !is_dns_subdomain(name)) {
+            Some((key, name)) => Err(format!("clusterApi.{key}: {name:?} is not a Kubernetes name")),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn add_grant(&self, proposal: Proposal) -> Proposal {
+        proposal.read(self.machines(), &["spec.providerID"])
+    }
+
+    /// The MachineDeployment of an instance that is a worker of exactly this cluster.
+    pub(crate) fn worker_group(
+        &self,
+        keys: &TagKeys,
+        name: InstanceName<'_>,
+        instance: &Instance,
+        cluster: &str,
+    ) -> Result<Option<String>, Rejection> {
+        // To Cluster API every machine of a MachineDeployment is a node. kOps's role is in a network tag.
+        let roles = instance.network_tags.items.iter().filter_map(|tag| tag.split_once("-k8s-io-role-"));
+        let tags = Tags::pairs(instance.tags().chain(roles.map(|(_, role)| (ROLE, role))));
+        let tagged = keys.worker_group(&CONVENTION, name, &tags, cluster)?;
+
+        let provider_id = Some(name.provider_id());
+        let mut machines: Vec<Machine> = self.machines().list(&[])?;
+        machines.retain(|machine| machine.spec.provider_id == provider_id);
+        match machines.as_slice() {
+            // The provider writes the ID only after it has made the instance.
+            [] => retry("NoMachine", format_args!("no Machine has the provider ID of {name}")),
+            [Machine { metadata, .. }] if metadata.deletion_timestamp.is_some() => {
+                refuse("BeingDeleted", format_args!("Machine {} is being deleted", metadata.name))
+            }
+            [Machine { metadata, .. }] => tagged
+                .or_else(|| metadata.labels.get(DEPLOYMENT).cloned())
+                .or_refuse(
+                    "NoInstanceGroup",
+                    format_args!("Machine {} has no label {DEPLOYMENT}", metadata.name),
+                )
+                .map(Some),
+            _ => refuse("AmbiguousMachine", format_args!("several Machines have the provider ID of {name}")),
+        }
+    }
+
+    fn machines(&self) -> Objects {
+        Objects::new(&format!("cluster.x-k8s.io/{}", self.version), "machines")
+            .in_cluster(self.machine_cluster.as_deref())
+            .in_namespace(&self.machine_namespace)
+    }
+}
+
+impl Default for ClusterApi {
+    fn default() -> Self {
+        Self { machine_cluster: None, machine_namespace: "kube-system".into(), version: "v1beta1".into() }
+    }
+}

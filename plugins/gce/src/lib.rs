@@ -1,0 +1,127 @@
+//! Attests Compute Engine instances from kOps's `x-gce-tpm` token.
+//!
+//! The token names an instance, and is signed by the attestation key in that instance's TPM. Google
+//! gives the public half.
+
+mod api;
+mod cluster_api;
+mod instance;
+mod name;
+mod settings;
+
+use nodeseal_plugin_sdk::cloud::{self, Convention, Tags, require_running};
+use nodeseal_plugin_sdk::envelope::Envelope;
+use nodeseal_plugin_sdk::verifier::{
+    Claim, Finding, MachineId, OrReject, Query, Rejection, Verifier, refuse,
+};
+use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, Retry, export};
+use rsa::Pkcs1v15Sign;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::instance::Instance;
+use crate::name::InstanceName;
+use crate::settings::Gce;
+
+export!(Gce: Verifier);
+
+const KOPS: Convention = Convention::new("cluster-name", "kops-k8s-io-instance-group-name", "k8s-io-role-*");
+const STOPPED: [&str; 6] = ["DEPROVISIONING", "STOPPED", "STOPPING", "SUSPENDED", "SUSPENDING", "TERMINATED"];
+/// The caller sees only the code, so until the signature holds it learns nothing about the project.
+const NOT_PROVEN: &str = "NotProven";
+
+#[derive(Deserialize)]
+struct Claims {
+    #[serde(rename = "gcpProjectID")]
+    project: String,
+    zone: String,
+    instance: String,
+}
+
+impl Plugin for Gce {
+    const NAME: &str = "gce";
+    type Settings = Self;
+
+    fn load(settings: Self, _cluster_name: &str) -> Result<Self, String> {
+        settings.checked()
+    }
+
+    fn propose(&self) -> Proposal {
+        let proposal = Proposal::new().signed_tokens("x-gce-tpm").call(api::endpoint(&self.project));
+        match &self.cluster_api {
+            Some(cluster_api) => cluster_api.add_grant(proposal),
+            None => proposal,
+        }
+    }
+}
+
+impl Verifier for Gce {
+    fn verify(&self, claim: &Claim) -> Result<Machine, Rejection> {
+        let token = Envelope::<Claims>::parse(&claim.token)?;
+        let Claims { project, zone, instance } = &token.claims;
+        let name = InstanceName::new(project, zone, instance)
+            .or_refuse("MalformedToken", "the token does not name a project, a zone and an instance")?;
+        token.require_made_for(claim, name, self.max_time_skew)?;
+        let instance = self.signer(name, &token)?;
+        Ok(self.attest(name, &instance, &claim.cluster_name)?.signed_at(token.timestamp))
+    }
+
+    fn lookup(&self, query: &Query) -> Result<Finding, Retry> {
+        // Google finds an instance only within its zone, which the record's provider ID gives.
+        let (provider_id, id) = match &query.id {
+            MachineId::Provider(provider_id) => (Some(provider_id), None),
+            MachineId::Instance(id) if name::is_id(id) => (query.provider_id.as_ref(), Some(id)),
+            MachineId::Instance(_) => return Ok(Finding::Unknown),
+        };
+        let name = provider_id.and_then(|id| InstanceName::of_provider_id(id));
+        let Some(name) = name.filter(|name| name.is_in(&self.project, &self.region)) else {
+            return Ok(Finding::Unknown);
+        };
+        let instance = api::instance(name)?.filter(|instance| id.is_none_or(|id| *id == instance.id));
+        cloud::finding(instance.map(|instance| self.attest(name, &instance, &query.cluster_name)).transpose())
+    }
+}
+
+impl Gce {
+    /// The instance of this name, if its TPM signed the token.
+    fn signer(&self, name: InstanceName<'_>, token: &Envelope<Claims>) -> Result<Instance, Rejection> {
+        let Self { project, region, .. } = self;
+        if !name.is_in(project, region) {
+            return refuse(
+                NOT_PROVEN,
+                format_args!("{name} is not in project {project} and region {region}"),
+            );
+        }
+        // An instance exists before it boots, so there is nothing to wait for.
+        let instance = api::instance(name)?.or_refuse(NOT_PROVEN, format_args!("Google has no {name}"))?;
+        let key = api::signing_key(name, &instance.id)?
+            .or_refuse(NOT_PROVEN, format_args!("{name} has no RSA attestation key; turn on its vTPM"))?;
+        key.verify(Pkcs1v15Sign::new::<Sha256>(), &Sha256::digest(&token.signed), &token.signature)
+            .ok()
+            .or_refuse(NOT_PROVEN, format_args!("the token is not signed by the TPM of {name}"))?;
+        Ok(instance)
+    }
+
+    fn attest(
+        &self,
+        name: InstanceName<'_>,
+        instance: &Instance,
+        cluster: &str,
+    ) -> Result<Machine, Rejection> {
+        let group = match self.cluster_api.as_ref().filter(|_| cluster_api::made(instance)) {
+            Some(cluster_api) => cluster_api.worker_group(&self.tags, name, instance, cluster)?,
+            None => self.tags.worker_group(&KOPS, name, &Tags::pairs(instance.tags()), cluster)?,
+        };
+        require_running(name, &instance.status, &["RUNNING"], &STOPPED)?;
+        let machine = Machine::new(&instance.id, name.instance)?
+            .with_dns_names(name.internal_dns_names().iter().chain(&instance.hostname))
+            .with_addresses(instance.addresses())
+            .with_attributes([
+                ("zone", Some(name.zone)),
+                ("size", instance.machine_type.rsplit('/').next()),
+                ("created", instance.creation_timestamp.as_deref()),
+            ]);
+        Machine { provider_id: Some(name.provider_id()), group, ..machine }
+            .called_back_at(instance.addresses().next())
+    }
+}
