@@ -1,4 +1,4 @@
-//! kOps's own client, challenge server and PKI authenticator, from `tests/kops-client`.
+//! kOps's own client, challenge server, and PKI and TPM authenticators, from `tests/kops-client`.
 
 mod clouds;
 
@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use nodeseal_tests::azure::{Azure, Vm};
 use nodeseal_tests::cloud::aws::{Aws, REGION};
-use nodeseal_tests::cloud::{Instance, MockCloud};
+use nodeseal_tests::cloud::{Gce, Instance, MockCloud};
 use nodeseal_tests::{CLUSTER_NAME, Cluster, Host, Identity, KeyKind, nodeseal, paths, run};
 use serde_json::{Value, json};
 
@@ -79,6 +79,22 @@ async fn joins_with_an_enrolled_key_and_stops_once_its_node_is_ready() {
     let stopped = async || joined().await.filter(|outcome| outcome.stdout.is_empty());
     let outcome = host.process().eventually("the host has seen the Node", stopped).await;
     assert!(outcome.stderr.contains("status code 409"), "{outcome:?}");
+}
+
+#[tokio::test]
+async fn joins_with_a_token_that_kops_signs_with_a_tpm() {
+    let (cluster, gce, machine) = (Cluster::shared().await, Gce::start().await, Instance::new("kops-gce"));
+    let host = host(cluster, gce.verifier()).await;
+    gce.list(&machine);
+    // kOps has the device's path compiled in, so it gets a /dev of its own. The tests' files may be in shm.
+    let script = r#"mkdir -p dev/shm && ln -s "$0" dev/tpm0 && mount --bind /dev/shm dev/shm &&
+        mount --rbind dev /dev && exec "$@""#;
+    let client = client(&host, &["--gce"]);
+    let mut join = Command::new("unshare");
+    join.args(["--user", "--map-root-user", "--mount", "sh", "-c", script]).arg(gce.tpm.socket());
+    join.arg(client.get_program()).args(client.get_args()).current_dir(host.dir.path());
+    join.env("GCE_METADATA_HOST", gce.metadata_url(&machine).trim_start_matches("http://"));
+    assert_joined(cluster, &machine.name, &run(&join).await.success()).await;
 }
 
 async fn host(cluster: &Cluster, verifier: Value) -> Host {
