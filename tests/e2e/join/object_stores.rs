@@ -98,6 +98,19 @@ async fn a_burst_shares_reads_and_only_an_absent_file_is_final() {
         assert_eq!(answer.deferred(), "StateStoreUnavailable");
         assert!(answer.audit.to_string().contains(cause), "{answer:#?}");
     }
+
+    // A private network may reach S3 in its own region alone.
+    door.host.config["join"]["configBase"] = json!("s3://s3/state");
+    door.host.config["join"]["stateStore"] =
+        json!({"url": stores.server.url, "ca": "store.crt", "awsRegion": "far-1"});
+    door.host.env = vec![
+        ("AWS_ACCESS_KEY_ID".into(), "AKIA".into()),
+        ("AWS_SECRET_ACCESS_KEY".into(), "secret/AKIA".into()),
+    ];
+    door.host.serve().await;
+    *stores.reads.lock() = 0;
+    ask(&door, "nodes", 1).await.granted();
+    assert_eq!(*stores.reads.lock(), 1);
 }
 
 #[tokio::test]

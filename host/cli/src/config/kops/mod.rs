@@ -67,6 +67,7 @@ impl Layer {
             (&["join", "certificates"], "server.certNames", json!(server.cert_names)),
             (&["join", "configBase"], "configBase", store(&options.config_base)),
             (&["join", "secretStore"], "secretStore", store(&options.secret_store)),
+            (&["join", "stateStore", "awsRegion"], "server.provider.aws", json!(options.aws_region())),
         ] {
             layer.offer(config, "", key, origin, value);
         }

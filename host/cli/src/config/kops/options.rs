@@ -89,6 +89,10 @@ impl Options {
         if listen.starts_with(':') { format!("[::]{listen}") } else { listen.clone() }
     }
 
+    pub(super) fn aws_region(&self) -> Option<&str> {
+        self.server.provider.aws.as_ref().map(|aws| aws.region.as_str())
+    }
+
     /// Each verifier's cloud, its key here and its settings, in the order that kops-controller asks them.
     pub(super) fn verifiers(&self) -> Vec<(Cloud, &'static str, Value)> {
         let Providers { aws, gce, hetzner, openstack, r#do, scaleway, azure, linode } = &self.server.provider;

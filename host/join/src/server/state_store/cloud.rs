@@ -10,10 +10,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const FIRST_REGION: &str = "us-east-1";
 
 /// How to reach the object store. Each key replaces what follows from the URL and kOps's variables.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, rename_all = "camelCase", deny_unknown_fields)]
 pub struct StoreAccess {
     /// The store's origin. For Swift, its URL as in the catalog.
     url: Option<String>,
@@ -21,6 +22,8 @@ pub struct StoreAccess {
     pub ca: Option<PathBuf>,
     /// What nodeseal presents to it.
     credential: Option<CredentialConfig>,
+    /// Where AWS's own S3 is asked first. Default: `AWS_REGION`, or us-east-1.
+    aws_region: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +59,7 @@ impl StoreAccess {
                 if scheme != "s3" && endpoint.is_none() && self.url.is_none() {
                     return Err(format!("{scheme}:// needs S3_ENDPOINT, or join.stateStore.url"));
                 }
-                let credential = s3_credential(scheme != "s3" || endpoint.is_some());
+                let credential = self.s3_credential(scheme != "s3" || endpoint.is_some());
                 let url = endpoint.map(|it| if it.contains("://") { it } else { format!("https://{it}") });
                 (Api::S3, url, credential)
             }
@@ -92,6 +95,20 @@ impl StoreAccess {
             base_dir: base_dir.into(),
         })
     }
+
+    fn s3_credential(&self, is_compatible: bool) -> Value {
+        let (region, mut aws) = if is_compatible {
+            let [id, secret] = ["S3_ACCESS_KEY_ID", "S3_SECRET_ACCESS_KEY"].map(|name| json!({"env": name}));
+            (
+                variable("S3_REGION").ok(),
+                json!({"service": "s3", "accessKeyId": id, "secretAccessKey": secret}),
+            )
+        } else {
+            (self.aws_region.clone().or(variable("AWS_REGION").ok()), json!({"service": "s3"}))
+        };
+        aws["region"] = region.as_deref().unwrap_or(FIRST_REGION).into();
+        json!({"aws": aws})
+    }
 }
 
 impl Route {
@@ -101,7 +118,7 @@ impl Route {
         if let Some((signed_for, region)) = credential.pointer_mut("/aws/region").zip(region) {
             *signed_for = region.into();
         }
-        let region = region.or(credential["aws"]["region"].as_str()).unwrap_or("us-east-1");
+        let region = region.or(credential["aws"]["region"].as_str()).unwrap_or(FIRST_REGION);
         let url = self.url.clone().or((self.api == Api::S3).then(|| aws_origin("s3.dualstack", region)));
         let credential = serde_json::from_value(credential).map_err(|error| error.to_string());
         let credential =
@@ -110,17 +127,6 @@ impl Route {
         Service::new(url.as_deref(), self.trust.clone(), credential)
             .map_err(|problem| format!("the store's url: {problem}"))
     }
-}
-
-fn s3_credential(is_compatible: bool) -> Value {
-    let region =
-        variable(if is_compatible { "S3_REGION" } else { "AWS_REGION" }).unwrap_or("us-east-1".into());
-    let mut aws = json!({"service": "s3", "region": region});
-    if is_compatible {
-        aws["accessKeyId"] = json!({"env": "S3_ACCESS_KEY_ID"});
-        aws["secretAccessKey"] = json!({"env": "S3_SECRET_ACCESS_KEY"});
-    }
-    json!({"aws": aws})
 }
 
 /// In the order of Azure's SDK.
