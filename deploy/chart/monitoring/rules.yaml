@@ -7,13 +7,13 @@ groups:
         annotations:
           summary: The CA {{ $labels.authority }} expires within 30 days. Rotate it.
 
-      # A kubelet renews with at least a tenth of the lifetime left. The wait passes over a join's short certificate.
+      # Overdue is a twelfth of the lifetime before the expiry: a month for a year, and two hours for a day.
       - alert: NodesealNodeCertificateExpiring
-        expr: min by (job) (nodeseal_node_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
-        for: 2h
+        expr: min by (job) (nodeseal_node_certificate_overdue_timestamp_seconds) < time()
+        for: 1m
         labels: {severity: warning}
         annotations:
-          summary: A node's certificate expires within 7 days. `nodeseal nodes` shows which.
+          summary: A node's certificate is near its end and has not been renewed. `nodeseal nodes` shows which.
 
       - alert: NodesealServingCertificateExpiring
         expr: min by (job, namespace, service, certificate) (nodeseal_serving_certificate_expiry_seconds) - time() < 14 * 86400

@@ -82,6 +82,9 @@ pub struct RecordSpec {
     /// When the longest-lived of its certificates expires, at the latest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub certificate_expiry: Option<Timestamp>,
+    /// When that certificate was granted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub certificate_granted: Option<Timestamp>,
     /// The key that it was enrolled with, as PEM.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub public_key: Option<String>,
@@ -184,6 +187,15 @@ impl NodeIdentity {
 }
 
 impl RecordSpec {
+    /// Notes that a certificate will be out until `expiry`, and says whether that changed anything.
+    pub fn note_certificate(&mut self, expiry: Timestamp) -> bool {
+        let is_latest = self.certificate_expiry < Some(expiry);
+        if is_latest {
+            (self.certificate_granted, self.certificate_expiry) = (Some(Timestamp::now()), Some(expiry));
+        }
+        is_latest
+    }
+
     /// Its DNS names and addresses.
     pub fn names(&self) -> BTreeSet<San> {
         self.dns_names

@@ -8,15 +8,17 @@ use nodeseal_tests::{Cluster, Door, Host, until, yaml};
 use super::write_record;
 
 const EXPIRY: &str = "nodeseal_node_certificate_expiry_timestamp_seconds";
+const OVERDUE: &str = "nodeseal_node_certificate_overdue_timestamp_seconds";
 
 #[tokio::test]
 async fn a_record_goes_once_its_node_has_and_nothing_would_be_lost() {
     let door = Door::start().await;
     let (cluster, long_ago) = (door.cluster, "certificateExpiry: '1971-01-01T00:00:00Z'");
     let soon = Timestamp::now() + SignedDuration::from_secs(2);
+    let all_of_1971 = "certificateGranted: '1971-01-01T00:00:00Z', certificateExpiry: '1972-01-01T00:00:00Z'";
     cluster.node("old-running", None, "True").await;
     let staying = [
-        ("old-running", "source: join, certificateExpiry: '1972-01-01T00:00:00Z'".to_owned()),
+        ("old-running", format!("source: join, {all_of_1971}")),
         ("old-valid", "source: join, certificateExpiry: '2999-01-01T00:00:00Z'".to_owned()),
         ("old-unseen", "source: lookup".to_owned()),
         ("old-banned", format!("source: join, ban: {{}}, {long_ago}")),
@@ -37,6 +39,7 @@ async fn a_record_goes_once_its_node_has_and_nothing_would_be_lost() {
     assert!(Timestamp::now() >= soon);
     let in_1972 = f64::from(2 * 365 * 86400);
     until("the gauge shows the running node", async || door.host.metric(EXPIRY, &[]).await == in_1972).await;
+    assert_eq!(in_1972 - door.host.metric(OVERDUE, &[]).await, 730.0 * 3600.0, "a month ahead");
     for (name, _) in staying {
         assert!(cluster.record(name).await.is_some(), "{name}");
     }

@@ -78,6 +78,10 @@ spec:
                   description: When the longest-lived of its certificates expires, at the latest.
                   type: string
                   format: date-time
+                certificateGranted:
+                  description: When that certificate was granted.
+                  type: string
+                  format: date-time
                 publicKey:
                   description: The key that the node was enrolled with, as PEM.
                   type: string

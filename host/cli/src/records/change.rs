@@ -34,6 +34,7 @@ pub(super) async fn enroll(target: &Target, enrolment: &Enrolment) -> anyhow::Re
             last_join: spec.last_join.filter(|_| is_same),
             spent_tokens: std::mem::take(&mut spec.spent_tokens),
             certificate_expiry: spec.certificate_expiry,
+            certificate_granted: spec.certificate_granted,
             ban: spec.ban.take(),
             ..RecordSpec::default()
         };

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 use kube::core::PartialObjectMeta;
-use nodeseal_cluster::Update;
+use nodeseal_cluster::{RecordSpec, Update};
 use parking_lot::Mutex;
 
 #[derive(Default)]
@@ -14,10 +14,26 @@ pub(super) struct Census(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    /// Each record, with the expiry of its certificates.
-    records: HashMap<String, Option<Timestamp>>,
+    /// Each record, with the term of its longest-lived certificate.
+    records: HashMap<String, Option<Term>>,
     /// None before the first listing.
     nodes: Option<HashSet<String>>,
+}
+
+/// In seconds since the epoch.
+#[derive(Clone, Copy)]
+struct Term {
+    overdue: i64,
+    expiry: i64,
+}
+
+impl Term {
+    /// A kubelet renews with at least a tenth of the lifetime left, so with a twelfth left it has failed to.
+    fn of(record: &RecordSpec) -> Option<Self> {
+        let expiry = record.certificate_expiry?.as_second();
+        let granted = record.certificate_granted.map_or(expiry, Timestamp::as_second);
+        Some(Self { overdue: expiry - (expiry - granted).max(0) / 12, expiry })
+    }
 }
 
 impl Census {
@@ -43,8 +59,8 @@ impl Census {
         }
     }
 
-    pub(super) fn enter(&self, name: &str, expiry: Option<Timestamp>) {
-        self.0.lock().records.insert(name.to_owned(), expiry);
+    pub(super) fn enter(&self, name: &str, record: &RecordSpec) {
+        self.0.lock().records.insert(name.to_owned(), Term::of(record));
     }
 
     pub(super) fn strike(&self, name: &str) {
@@ -55,9 +71,17 @@ impl Census {
         self.0.lock().nodes.as_ref().is_some_and(|names| !names.contains(name))
     }
 
-    /// In seconds since the epoch, among the records whose Node exists.
     pub(super) fn earliest_expiry(&self) -> Option<i64> {
+        self.earliest(|term| term.expiry)
+    }
+
+    pub(super) fn earliest_overdue(&self) -> Option<i64> {
+        self.earliest(|term| term.overdue)
+    }
+
+    /// Among the records whose Node exists.
+    fn earliest(&self, time: fn(Term) -> i64) -> Option<i64> {
         let State { records, nodes } = &*self.0.lock();
-        nodes.as_ref()?.iter().filter_map(|name| *records.get(name)?).min().map(Timestamp::as_second)
+        nodes.as_ref()?.iter().filter_map(|name| *records.get(name)?).map(time).min()
     }
 }

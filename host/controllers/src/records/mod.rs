@@ -26,7 +26,7 @@ pub struct Controller {
     records: Records,
     nodes: Api<PartialObjectMeta<Node>>,
     collection: Option<Collection>,
-    earliest_expiry: Reading<Census>,
+    gauges: [Reading<Census>; 2],
 }
 
 /// When the record of a departed node goes.
@@ -39,16 +39,26 @@ pub struct Collection {
 impl Controller {
     /// A controller that does nothing until it is run. Without a `collection` it deletes nothing.
     pub fn new(caches: Arc<Caches>, collection: Option<Collection>, metrics: &mut Registry) -> Arc<Self> {
-        let earliest_expiry = Reading::new(Census::earliest_expiry);
-        metrics.register_with_unit(
-            "node_certificate_expiry_timestamp",
-            "The earliest certificate expiry in the records of Nodes that exist",
-            Unit::Seconds,
-            earliest_expiry.clone(),
-        );
+        let mut gauge = |name, help, measure: fn(&Census) -> Option<i64>| {
+            let reading = Reading::new(measure);
+            metrics.register_with_unit(name, help, Unit::Seconds, reading.clone());
+            reading
+        };
+        let gauges = [
+            gauge(
+                "node_certificate_expiry_timestamp",
+                "The earliest certificate expiry in the records of Nodes that exist",
+                Census::earliest_expiry,
+            ),
+            gauge(
+                "node_certificate_overdue_timestamp",
+                "When the first of those certificates has only a twelfth of its lifetime left",
+                Census::earliest_overdue,
+            ),
+        ];
         let client = caches.clusters().own.client.clone();
         let (records, nodes) = (Records::new(client.clone()), Api::all(client));
-        Arc::new(Self { caches, records, nodes, collection, earliest_expiry })
+        Arc::new(Self { caches, records, nodes, collection, gauges })
     }
 
     /// What it needs to be allowed, besides the cache of records.
@@ -62,7 +72,7 @@ impl Controller {
     /// Works until it is dropped. It starts from a listing, so nothing need survive from an earlier run.
     pub async fn run(self: Arc<Self>) {
         let (census, queue) = (Arc::new(Census::default()), Queue::<String>::new());
-        self.earliest_expiry.attach(&census);
+        self.gauges.iter().for_each(|gauge| gauge.attach(&census));
         let wake = {
             let (queue, lane) = (queue.clone(), Arc::from(""));
             move |name: &str| queue.push(&lane, name.to_owned())
@@ -96,7 +106,7 @@ impl Controller {
             census.strike(node.as_str());
             return Ok(None);
         };
-        census.enter(node.as_str(), record.spec.certificate_expiry);
+        census.enter(node.as_str(), &record.spec);
         if record.is_mislabelled() {
             return self.records.relabel(&record).await.map(|()| None);
         }

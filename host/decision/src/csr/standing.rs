@@ -171,11 +171,8 @@ impl Standing {
 
     /// Notes that a certificate will be out until `expiry`.
     pub(super) fn extend(&mut self, expiry: jiff::Timestamp) {
-        if let Some(record) =
-            self.record.as_mut().filter(|record| record.spec.certificate_expiry < Some(expiry))
-        {
-            record.spec.certificate_expiry = Some(expiry);
-            self.changed = true;
+        if let Some(record) = &mut self.record {
+            self.changed |= record.spec.note_certificate(expiry);
         }
     }
 

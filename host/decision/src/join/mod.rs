@@ -168,7 +168,7 @@ impl Joins {
         if let Some(expiry) = expiry {
             spec.join_request = join_request;
             spec.last_join = Some(Timestamp::now());
-            spec.certificate_expiry = spec.certificate_expiry.max(Some(expiry));
+            spec.note_certificate(expiry);
         }
         if expiry.is_some() || applicant.token.is_some() {
             let mut record = stored.unwrap_or_else(|| NodeIdentity::new(&facts.node));
@@ -265,6 +265,7 @@ impl Applicant<'_> {
             Some(stored) if self.facts.is_bound_by(stored) => stored.clone(),
             _ => RecordSpec {
                 certificate_expiry: stored.and_then(|stored| stored.certificate_expiry),
+                certificate_granted: stored.and_then(|stored| stored.certificate_granted),
                 spent_tokens: stored
                     .filter(|stored| stored.instance_id.is_none())
                     .map_or_else(Vec::new, |stored| stored.spent_tokens.clone()),

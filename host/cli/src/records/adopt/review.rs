@@ -87,6 +87,7 @@ impl Proposal {
             provider_id: candidate.provider_id.clone(),
             spent_tokens: before.spent_tokens.clone(),
             certificate_expiry: before.certificate_expiry,
+            certificate_granted: before.certificate_granted,
             ..RecordSpec::default()
         };
         record.spec.set_names(&candidate.names);
