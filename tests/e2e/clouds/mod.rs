@@ -3,6 +3,7 @@
 mod aws;
 mod gce;
 mod metadata;
+mod naming;
 mod openstack;
 mod stage;
 

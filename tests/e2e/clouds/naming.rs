@@ -1,0 +1,40 @@
+//! Two replicas that disagree on how nodes are named, as they do while a change of that setting rolls out.
+
+use nodeseal_tests::cloud::aws::Aws;
+use nodeseal_tests::cloud::{Instance, MockCloud};
+use nodeseal_tests::{Certificate, Door, certificate_request};
+use serde_json::json;
+
+#[tokio::test]
+async fn a_machine_gets_only_names_of_its_own_from_either_and_one_ban_holds_at_both() {
+    let (cloud, machine) = (Aws::start().await, Instance::new("aws"));
+    cloud.list(&machine);
+    let replica = async |naming: &str| {
+        Door::start_with(|door| {
+            door.host.config["verifiers"] = json!([cloud.verifier()]);
+            door.host.config["verifiers"][0]["settings"]["nodeNames"] = json!(naming);
+            door.host.env = cloud.host_env();
+        })
+        .await
+    };
+    let (old, new) = tokio::join!(replica("ip"), replica("instance-id"));
+    let join = async |door: &Door<'_>| {
+        let body = serde_json::to_vec(&certificate_request(&["kubelet"])).unwrap();
+        door.post(&cloud.keys(&machine).token(cloud.url(), &body, 0), body).await
+    };
+    let id = cloud.node_name(&machine);
+    let ip = format!("ip-{}.eu-west-1.compute.internal", machine.private.to_string().replace('.', "-"));
+
+    let subject = Certificate::new(&join(&old).await.granted().certs["kubelet"]).subject();
+    assert_eq!(subject, format!("O=system:nodes, CN=system:node:{ip}"));
+    let record = old.cluster.record(&ip).await.unwrap();
+    let subject = Certificate::new(&join(&new).await.granted().certs["kubelet"]).subject();
+    assert_eq!(subject, format!("O=system:nodes, CN=system:node:{id}"));
+    assert_eq!(old.cluster.record(&ip).await.unwrap(), record);
+    assert_eq!(old.cluster.record(&id).await.unwrap()["spec"]["instanceID"], record["spec"]["instanceID"]);
+
+    old.operate(&["ban", &ip]).await;
+    for door in [&old, &new] {
+        assert_eq!(join(door).await.refused(403), "Banned");
+    }
+}
