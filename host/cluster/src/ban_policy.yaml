@@ -9,9 +9,12 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"]}
+  # This runs for each ban at every write in the cluster, and spares nearly all of them the rest.
   matchConditions:
-    - name: banned
-      expression: has(params.spec.ban)
+    - name: may-concern-the-ban
+      expression: >-
+        (request.userInfo.username == 'system:node:' + params.metadata.name ||
+        request.resource.resource == 'certificatesigningrequests') && has(params.spec.ban)
   # Errors are ignored, so no expression may have a cost or a failure that a requester can choose.
   validations:
     - expression: request.userInfo.username != 'system:node:' + params.metadata.name
