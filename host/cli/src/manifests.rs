@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::ensure;
 use aws_lc_rs::digest::{SHA256, digest};
-use nodeseal_cluster::{BAN_POLICY, Permission, RECORD_CRD};
+use nodeseal_cluster::{BAN_POLICY, EVENT_POLICY, Permission, RECORD_CRD};
 use prometheus_client::registry::Registry;
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ pub(crate) async fn run(Args { config, cluster }: &Args) -> anyhow::Result<Strin
     objects.extend(
         scopes.iter().flat_map(|(namespace, rules)| role_and_binding(namespace.as_deref(), rules, home)),
     );
-    let crd = cluster.is_none().then(|| Ok([RECORD_CRD, BAN_POLICY].join("---\n")));
+    let crd = cluster.is_none().then(|| Ok([RECORD_CRD, BAN_POLICY, EVENT_POLICY].join("---\n")));
     let documents =
         crd.into_iter().chain(objects.iter().map(yaml::print)).collect::<anyhow::Result<Vec<_>>>()?;
     let own = config.config.as_ref().map(std::fs::read_to_string).transpose()?.unwrap_or_default();

@@ -13,7 +13,15 @@ pub(crate) enum Format {
 
 /// Prints `text`, and gives the exit code. A reader that leaves early, as `head` does, is no error.
 pub(crate) fn print(text: &str, is_success: bool) -> anyhow::Result<ExitCode> {
-    match writeln!(std::io::stdout(), "{}", text.trim_end()) {
+    // JSON lets DEL and the C1 controls stand, and some terminals obey those. This is its own escape.
+    let mut safe = String::with_capacity(text.len());
+    for character in text.trim_end().chars() {
+        match character {
+            '\u{7f}'..='\u{9f}' => safe += &format!("\\u{:04x}", u32::from(character)),
+            plain => safe.push(plain),
+        }
+    }
+    match writeln!(std::io::stdout(), "{safe}") {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
     }

@@ -33,7 +33,7 @@ pub use permission::Permission;
 pub use record::{
     BAN_POLICY, Ban, JoinRequest, NodeIdentity, RECORD_CRD, RecordSpec, Records, Source, SpentToken,
 };
-pub use refusals::{Claims, Refusals, RefusedJoin};
+pub use refusals::{Claims, EVENT_POLICY, Refusals, RefusedJoin};
 pub use store::{Key, Subscription};
 pub use view::{Freshness, View};
 pub use watch::{Update, follow, revision};

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Event;
 use kube::api::{Api, ListParams};
 use nodeseal_tests::azure::Vm;
 use nodeseal_tests::csr::{Csr, SERVING};
-use nodeseal_tests::{Cluster, Door, Outcome, certificate_request, eventually, nodeseal, run};
+use nodeseal_tests::{Cluster, Door, Outcome, certificate_request, eventually, nodeseal, run, until};
 use serde_json::{Value, json};
 
 #[tokio::test]
@@ -53,6 +53,17 @@ async fn tells_a_nodes_story_from_two_replicas_through_a_flood() {
         json!({SERVING: {"grace": "0s", "policies": [{"plugin": "builtin:attested-node"}]}});
     second.host.install(&cluster).await;
     second.host.serve().await;
+    let manifests = run(&second.host.command(&["manifests"])).await.success();
+    for document in manifests.split("---\n").filter(|document| document.contains("name: nodeseal-events")) {
+        cluster.apply_yaml(document).await;
+    }
+    for marks in [
+        json!({"metadata": {"name": "a", "labels": {"nodeseal.dev/refusal": "true"}}}),
+        json!({"metadata": {"name": "a"}, "reportingComponent": "nodeseal", "involvedObject": {"kind": "CertificateSigningRequest"}}),
+    ] {
+        until("a kubelet cannot pose as nodeseal", async || !may_publish(&cluster, &marks).await).await;
+    }
+    assert!(may_publish(&cluster, &json!({"metadata": {"name": "a"}})).await);
     let (vm, started) = (first.azure.add(Vm::new("storied")), Instant::now());
 
     // Each piece of junk is another refusal, and comes from the same address as the node's.
@@ -70,7 +81,8 @@ async fn tells_a_nodes_story_from_two_replicas_through_a_flood() {
     };
     let told = eventually("the repeat is merged", merged).await;
     assert!(
-        told["name"] == "storied" && told["next"][0].as_str().unwrap().contains("callback.networks"),
+        told["name"] == "storied"
+            && told["next"][0].as_str().unwrap().contains("callback.networks`. Anyone can"),
         "{told:#}"
     );
     let events = refusal_events(&cluster).await.len();
@@ -82,6 +94,11 @@ async fn tells_a_nodes_story_from_two_replicas_through_a_flood() {
     assert!(awaited(&cluster, "storied", "no Node").await["record"]["lastJoin"].is_string());
     cluster.node(&vm.name, Some(&vm.provider_id()), "True").await;
     awaited(&cluster, &vm.addresses[1].to_string(), "nothing: the Node is Ready").await;
+    // Anyone who knows its ID can get this far.
+    assert_eq!(first.join(&vm).await.refused(403), "CallbackAddressForbidden");
+    let thrice =
+        async || awaited(&cluster, "storied", "nothing: the Node").await["refusals"][0]["count"] == 3;
+    until("a failed callback is no trouble of a running node's", thrice).await;
     assert_eq!(second.join(&vm).await.refused(409), "AlreadyRunning");
     Csr::serving(&vm.name, "10.99.0.1").file(&cluster.admin()).await;
     let denial = second.host.audited(|entry| entry["reason"] == "NameNotAttested").await;
@@ -93,8 +110,29 @@ async fn tells_a_nodes_story_from_two_replicas_through_a_flood() {
     // Kubernetes keeps its own times to the second, so only nodeseal's are sure to differ.
     let history = told["history"].as_array().unwrap().iter().map(|moment| moment["what"].as_str().unwrap());
     let (theirs, ours): (Vec<_>, Vec<_>) = history.partition(|what| what.starts_with(['N', 'C', 'r']));
-    assert_eq!(ours, ["join refused", "joined", "join refused", "banned"], "{told:#}");
+    assert_eq!(ours, ["joined", "join refused", "join refused", "banned"], "{told:#}");
     assert_eq!(theirs, ["record made", "Node registered", "CSR denied"], "{told:#}");
+}
+
+#[tokio::test]
+async fn json_leaves_no_control_character_for_a_terminal() {
+    let (cluster, reason) = (Cluster::shared().await, "a\u{9b}2J");
+    let mut ban = nodeseal(&["ban", "explained-control", "--reason", reason]);
+    run(ban.env("KUBECONFIG", cluster.admin_kubeconfig())).await.success();
+    let printed = explain(cluster, &["explained-control", "-o", "json"]).await.success();
+    assert!(!printed.contains('\u{9b}'), "{printed:?}");
+    assert_eq!(serde_json::from_str::<Value>(&printed).unwrap()["record"]["ban"]["reason"], reason);
+}
+
+/// Whether a kubelet may write this Event. Nothing but nodeseal's policy may stand in its way.
+async fn may_publish(cluster: &Cluster, event: &Value) -> bool {
+    let request = http::Request::post("/api/v1/namespaces/default/events?dryRun=All");
+    let request = request.body(event.to_string().into_bytes()).unwrap();
+    match cluster.as_node("node-1").client().request_text(request).await {
+        Ok(_) => true,
+        Err(kube::Error::Api(status)) if status.message.contains("only nodeseal may write") => false,
+        Err(error) => panic!("{error}"),
+    }
 }
 
 /// Waits until the advice on `term` has these words.

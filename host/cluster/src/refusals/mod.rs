@@ -19,6 +19,10 @@ use self::ledger::{Ledger, REWRITE_AFTER};
 pub use self::refused::{Claims, RefusedJoin};
 use crate::{Error, Permission, bounded};
 
+/// The ValidatingAdmissionPolicy that keeps others from writing what `nodeseal explain` reads, and its
+/// binding, as YAML. Any kubelet may write Events.
+pub const EVENT_POLICY: &str = include_str!("event_policy.yaml");
+
 /// The refusals of one replica.
 pub struct Refusals {
     ledger: Mutex<Ledger>,

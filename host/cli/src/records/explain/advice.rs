@@ -1,7 +1,9 @@
 //! What to do next.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
-use nodeseal_cluster::Source;
+use nodeseal_cluster::{RefusedJoin, Source};
 
 use super::dossier::Dossier;
 use super::requests::State;
@@ -138,7 +140,13 @@ pub(super) fn next_steps(dossier: &Dossier) -> Vec<String> {
         let known = REMEDIES.iter().find(|(codes, _)| codes.split(' ').any(|known| known == code));
         format!("{code:.64}: {}", known.map_or(OTHERWISE, |(_, remedy)| remedy).replace("NAME", name))
     };
-    let mut steps: Vec<_> = open_refusals(dossier).into_iter().map(remedy).collect();
+    // A remedy may loosen a setting or hand over a name, and a stranger can choose which one shows.
+    let caveat = |refusal: &RefusedJoin| match is_proven(refusal) {
+        true => String::new(),
+        false => format!(". Anyone can cause this refusal, so first check that {} is yours", refusal.peer),
+    };
+    let mut steps =
+        Vec::from_iter(open_refusals(dossier).into_iter().map(|it| remedy(&it.reason) + &caveat(it)));
     for (index, request) in dossier.requests.iter().enumerate() {
         let is_latest = !dossier.requests[index + 1..].iter().any(|later| later.signer == request.signer);
         steps.extend(match request.state {
@@ -163,22 +171,22 @@ pub(super) fn next_steps(dossier: &Dossier) -> Vec<String> {
     steps
 }
 
-/// The codes of the refusals that no join has followed: attested ones first, and then the latest. Anyone can
+/// For each code, a refusal that no join has followed: attested ones first, and then the latest. Anyone can
 /// be refused in a running node's name, and that is no trouble of the node's.
-fn open_refusals(dossier: &Dossier) -> Vec<&str> {
+fn open_refusals(dossier: &Dossier) -> Vec<&RefusedJoin> {
     let last_join = dossier.spec().and_then(|spec| spec.last_join);
     let is_running = dossier.is_by_name && dossier.node.as_ref().is_some_and(|node| node.is_ready);
     let mut open: Vec<_> =
         dossier.refusals.iter().rev().filter(|refusal| Some(refusal.last) > last_join).collect();
-    open.retain(|refusal| refusal.node.is_some() || !is_running);
-    open.sort_by_key(|refusal| refusal.node.is_none());
-    let mut codes = Vec::new();
-    for refusal in open {
-        if codes.len() < MAX_CODES && !codes.contains(&refusal.reason.as_str()) {
-            codes.push(&refusal.reason);
-        }
-    }
-    codes
+    open.retain(|refusal| is_proven(refusal) || !is_running);
+    open.sort_by_key(|refusal| (refusal.node.is_none(), !is_proven(refusal)));
+    let mut codes = BTreeSet::new();
+    open.into_iter().filter(|refusal| codes.insert(refusal.reason.clone())).take(MAX_CODES).collect()
+}
+
+/// Whether the caller was the machine. A public ID gets anyone attested, and as far as the callback.
+fn is_proven(refusal: &RefusedJoin) -> bool {
+    refusal.node.is_some() && !["Callback", "Challenge"].iter().any(|step| refusal.reason.starts_with(step))
 }
 
 /// What to do when nothing was refused.
