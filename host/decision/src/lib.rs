@@ -20,7 +20,9 @@ mod verifiers;
 
 use std::sync::Arc;
 
-use nodeseal_cluster::Caches;
+use nodeseal_cluster::{Caches, Freshness, RecordSpec, View};
+use nodeseal_pki::NodeName;
+use nodeseal_sandbox::wit::MachineId;
 
 pub use audit::{Audit, AuditError, Door, Outcome, Trail};
 pub use authorities::{Authorities, ClusterCaMisuse, Permit};
@@ -47,6 +49,15 @@ pub struct Corridor {
 }
 
 impl Corridor {
+    /// Whether the verifier that a record names still finds the instance that it binds.
+    pub async fn finds_instance(&self, node: &NodeName, record: &RecordSpec) -> Result<bool, Refusal> {
+        let (Some(verifier), Some(id)) = (&record.verifier, &record.instance_id) else { return Ok(false) };
+        let machine = (MachineId::Instance(id.clone()), node, record.provider_id.as_deref());
+        let (view, mut trail) = (View::new(&self.caches, Freshness::Live, None), self.audit.trail(Door::Own));
+        let found = self.verifiers.lookup(Some(verifier), machine, &view, &mut trail).await?;
+        Ok(matches!(found, verifiers::Whereabouts::Found(facts) if facts.is_bound_by(record)))
+    }
+
     fn records(&self) -> nodeseal_cluster::Records {
         nodeseal_cluster::Records::new(self.caches.clusters().own.client.clone())
     }

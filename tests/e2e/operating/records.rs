@@ -1,7 +1,7 @@
 //! Collecting records, the gauges that come from them, and bans on adopted machines.
 
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use nodeseal_tests::azure::Vm;
+use nodeseal_tests::azure::{Fault, Vm};
 use nodeseal_tests::csr::Csr;
 use nodeseal_tests::{Cluster, Door, Host, until, yaml};
 
@@ -47,6 +47,33 @@ async fn a_record_goes_once_its_node_has_and_nothing_would_be_lost() {
     cluster.delete("v1", "Node", "old-running").await;
     until("its record follows", async || cluster.record("old-running").await.is_none()).await;
     until("the gauge moves on", async || door.host.metric(EXPIRY, &[]).await != in_1972).await;
+}
+
+#[tokio::test]
+async fn a_record_outlasts_its_expiry_while_its_machine_exists_or_the_cloud_is_down() {
+    // Another test's host would ask another cloud.
+    let cluster = Cluster::start().await;
+    let door = Door::start_on(&cluster, |_| {}).await;
+    let [stopped, deleted] = ["stopped", "deleted"].map(|name| door.azure.add(Vm::new(name)));
+    let expire = async |vm: &Vm, year: u32| {
+        let facts = format!("instanceID: '{}', providerID: '{}'", vm.vm_id, vm.provider_id());
+        let expiry = format!("certificateExpiry: '{year}-01-01T00:00:00Z'");
+        write_record(&cluster, &vm.name, &format!("source: join, verifier: azure, {facts}, {expiry}")).await;
+    };
+    expire(&stopped, 1971).await;
+    let found = [("function", "lookup"), ("outcome", "found")];
+    let is_found = async || door.host.metric("nodeseal_plugin_calls_total", &found).await > 0.0;
+    until("the cloud finds it", is_found).await;
+
+    door.azure.remove(&deleted);
+    door.azure.fault(Some(Fault::Status(500)));
+    expire(&deleted, 1971).await;
+    until("it waits", async || door.host.process().log().contains("keeping the record of deleted")).await;
+    assert!(cluster.record("deleted").await.is_some());
+    door.azure.fault(None);
+    expire(&deleted, 1972).await;
+    until("it is collected", async || cluster.record("deleted").await.is_none()).await;
+    assert!(cluster.record("stopped").await.is_some());
 }
 
 #[tokio::test]

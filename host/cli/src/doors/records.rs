@@ -46,7 +46,7 @@ impl Door for RecordsDoor {
     }
 
     async fn open(&self, host: &mut Host<'_>, ready: Ready) -> anyhow::Result<BoxFuture<'static, ()>> {
-        let controller = Controller::new(host.corridor.caches.clone(), self.0, host.metrics);
+        let controller = Controller::new(host.corridor.clone(), self.0, host.metrics);
         Ok(host.lead(LEASE, ready, move || controller.clone().run()).boxed())
     }
 }

@@ -10,11 +10,11 @@ use k8s_openapi::api::core::v1::Node;
 use kube::core::PartialObjectMeta;
 use kube::runtime::watcher;
 use kube::{Api, ResourceExt};
-use nodeseal_cluster::{
-    Caches, Error, Freshness, NodeIdentity, Permission, Records, Source, View, bounded, follow,
-};
+use nodeseal_cluster::{Error, Freshness, NodeIdentity, Permission, Records, Source, View, bounded, follow};
+use nodeseal_decision::Corridor;
 use nodeseal_pki::NodeName;
 use prometheus_client::registry::{Registry, Unit};
+use tokio::sync::Semaphore;
 
 use self::census::Census;
 use crate::queue::{Queue, backoff};
@@ -22,10 +22,12 @@ use crate::reading::Reading;
 
 /// The controller of records.
 pub struct Controller {
-    caches: Arc<Caches>,
+    corridor: Arc<Corridor>,
     records: Records,
     nodes: Api<PartialObjectMeta<Node>>,
     collection: Option<Collection>,
+    /// A slow cloud must not take every worker, or a new ban would wait for its label.
+    questions: Semaphore,
     gauges: [Reading<Census>; 2],
 }
 
@@ -36,9 +38,14 @@ pub struct Collection {
     pub unseen_lifetime: Duration,
 }
 
+/// How many machines the verifiers are asked about at once.
+const QUESTIONS: usize = 8;
+/// Between two questions about a machine that has outlived its Node and its record's expiry.
+const RECHECK: Duration = Duration::from_hours(24);
+
 impl Controller {
     /// A controller that does nothing until it is run. Without a `collection` it deletes nothing.
-    pub fn new(caches: Arc<Caches>, collection: Option<Collection>, metrics: &mut Registry) -> Arc<Self> {
+    pub fn new(corridor: Arc<Corridor>, collection: Option<Collection>, metrics: &mut Registry) -> Arc<Self> {
         let mut gauge = |name, help, measure: fn(&Census) -> Option<i64>| {
             let reading = Reading::new(measure);
             metrics.register_with_unit(name, help, Unit::Seconds, reading.clone());
@@ -56,9 +63,9 @@ impl Controller {
                 Census::earliest_overdue,
             ),
         ];
-        let client = caches.clusters().own.client.clone();
+        let client = corridor.caches.clusters().own.client.clone();
         let (records, nodes) = (Records::new(client.clone()), Api::all(client));
-        Arc::new(Self { caches, records, nodes, collection, gauges })
+        Arc::new(Self { corridor, records, nodes, collection, questions: Semaphore::new(QUESTIONS), gauges })
     }
 
     /// What it needs to be allowed, besides the cache of records.
@@ -78,7 +85,7 @@ impl Controller {
             move |name: &str| queue.push(&lane, name.to_owned())
         };
         let nodes = follow(self.nodes.clone(), watcher::Config::default(), census.updater(wake.clone()));
-        let _subscription = self.caches.each(&NodeIdentity::want(), move |key| wake(&key.name));
+        let _subscription = self.corridor.caches.each(&NodeIdentity::want(), move |key| wake(&key.name));
         let work = queue.run(|name| {
             let (controller, census) = (self.clone(), census.clone());
             async move {
@@ -102,7 +109,8 @@ impl Controller {
     /// Says after how long to look again, if no change prompts that sooner. Both writes fail unless the
     /// cached record is still the stored one.
     async fn pass(&self, node: &NodeName, census: &Census) -> Result<Option<Duration>, Error> {
-        let Some(record) = View::new(&self.caches, Freshness::Cached, None).record(node).await? else {
+        let Some(record) = View::new(&self.corridor.caches, Freshness::Cached, None).record(node).await?
+        else {
             census.strike(node.as_str());
             return Ok(None);
         };
@@ -115,15 +123,26 @@ impl Controller {
         if let Ok(left) = Duration::try_from(due.duration_since(Timestamp::now())) {
             return Ok(Some(left));
         }
+        let Ok(_turn) = self.questions.try_acquire() else { return Ok(Some(backoff(u32::MAX))) };
         match bounded(self.nodes.get(node.as_str())).await {
-            Err(error) if error.is_absent() => {
+            Err(error) if error.is_absent() => {}
+            found => return found.map(|_| None),
+        }
+        // kube-controller-manager renews certificates unseen, so a machine that exists may hold a live one.
+        match self.corridor.finds_instance(node, &record.spec).await {
+            Ok(true) => Ok(Some(RECHECK)),
+            Ok(false) => {
                 self.records.delete(&record).await?;
                 tracing::info!(
                     "collected the record of {node}: it has no Node, and its certificates have expired"
                 );
                 Ok(None)
             }
-            found => found.map(|_| None),
+            Err(refusal) => {
+                let cause = refusal.to_string();
+                tracing::warn!("keeping the record of {node} for now: {}", cause.escape_debug());
+                Ok(Some(backoff(u32::MAX)))
+            }
         }
     }
 }
