@@ -9,7 +9,7 @@ use crate::doors::read_authorities;
 use crate::setup::Setup;
 
 pub(crate) async fn run(args: &config::Args) -> anyhow::Result<String> {
-    let Setup { file, verifiers, doors } = Setup::load(args, &mut Registry::default()).await?;
+    let Setup { file, verifiers, doors, .. } = Setup::load(args, &mut Registry::default()).await?;
     let (authorities, keys) = read_authorities(&file, None).await.map_err(|mistake| file.explain(mistake))?;
 
     let mut lines = vec![format!("cluster {}", file.config.cluster)];

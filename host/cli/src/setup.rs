@@ -10,25 +10,31 @@ use nodeseal_sandbox::Runtime;
 use prometheus_client::registry::Registry;
 
 use crate::config::{self, At, ConfigFile, Mistake};
-use crate::doors::{self, Door};
+use crate::doors::{self, Door, Doors};
 
 pub(crate) struct Setup {
     pub(crate) file: ConfigFile,
     pub(crate) verifiers: Vec<Witness>,
     pub(crate) doors: Vec<Box<dyn Door>>,
+    /// Each door that stays shut for want of a module, and why. Only a running host has any.
+    pub(crate) waiting: Vec<(&'static str, Mistake)>,
 }
 
 impl Setup {
     pub(crate) async fn load(args: &config::Args, metrics: &mut Registry) -> anyhow::Result<Self> {
         let file = ConfigFile::open(args, None).await?;
         let runtime = runtime(&file, metrics)?;
-        Self::new(file, &runtime).await
+        Self::new(file, &runtime, |_| false).await
     }
 
-    pub(crate) async fn new(file: ConfigFile, runtime: &Runtime) -> anyhow::Result<Self> {
-        let (verifiers, doors) =
-            load_plugins(&file, runtime).await.map_err(|mistake| file.explain(mistake))?;
-        Ok(Self { file, verifiers, doors })
+    pub(crate) async fn new(
+        file: ConfigFile,
+        runtime: &Runtime,
+        may_wait: impl Fn(&str) -> bool,
+    ) -> anyhow::Result<Self> {
+        let (verifiers, Doors { loaded, waiting }) =
+            load_plugins(&file, runtime, may_wait).await.map_err(|mistake| file.explain(mistake))?;
+        Ok(Self { file, verifiers, doors: loaded, waiting })
     }
 
     /// Everything that is read through caches.
@@ -54,16 +60,19 @@ pub(crate) fn runtime(file: &ConfigFile, metrics: &mut Registry) -> anyhow::Resu
 async fn load_plugins(
     file: &ConfigFile,
     runtime: &Runtime,
-) -> Result<(Vec<Witness>, Vec<Box<dyn Door>>), Mistake> {
+    may_wait: impl Fn(&str) -> bool,
+) -> Result<(Vec<Witness>, Doors), Mistake> {
     file.config.kubernetes.lease_duration.at_least(1).at("kubernetes.leaseDuration")?;
     file.config.kubernetes.signing_duration.at_least(600).at("kubernetes.signingDuration")?;
     let entries = file.config.verifiers.iter().enumerate();
     let verifiers = entries
         .map(async |(index, entry)| entry.verifier(&format!("verifiers[{index}]"), file, runtime).await);
     let (verifiers, doors) = tokio::join!(join_all(verifiers), doors::load(file, runtime));
-    let verifiers = verifiers.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let verifiers = verifiers.into_iter().collect::<Result<Vec<_>, _>>();
+    let doors = Doors::sort(doors, verifiers.as_ref().err().cloned(), file, may_wait)?;
+    let verifiers = verifiers.unwrap_or_default();
     refuse_namesakes(&verifiers)?;
-    Ok((verifiers, doors?))
+    Ok((verifiers, doors))
 }
 
 /// Records bind a name to an instance of a named verifier, so a second module of that name could take over

@@ -1,6 +1,6 @@
 //! The one way to a signature.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::try_join_all;
@@ -17,6 +17,16 @@ use crate::{Keypair, KeypairIds, Keyring, Outcome, Reason, Refusal, Trail};
 pub struct Authorities {
     named: BTreeMap<String, Keyring>,
     cluster_cas: Vec<Certificate>,
+    awaited: Awaited,
+}
+
+/// What is configured, and is in a Secret that has not been read yet.
+#[derive(Default)]
+pub struct Awaited {
+    /// The authorities that lack their primary key.
+    pub names: BTreeSet<String>,
+    /// Whether a key of the cluster's CA is lacking, and so could not be recognised elsewhere.
+    pub hides_cluster_ca: bool,
 }
 
 /// Leave to sign some drafts, each with its authority.
@@ -36,9 +46,9 @@ pub struct ClusterCaMisuse;
 impl Authorities {
     /// The cluster's CAs are every key of `kubernetes-ca`, and `trusted`: whatever else is known to vouch
     /// for the API server or its clients.
-    pub fn new(named: BTreeMap<String, Keyring>, mut trusted: Vec<Certificate>) -> Self {
+    pub fn new(named: BTreeMap<String, Keyring>, mut trusted: Vec<Certificate>, awaited: Awaited) -> Self {
         trusted.extend(named.get(CLUSTER_CA).into_iter().flat_map(Keyring::certificates));
-        Self { named, cluster_cas: trusted }
+        Self { named, cluster_cas: trusted, awaited }
     }
 
     /// Exports when each expires.
@@ -64,6 +74,16 @@ impl Authorities {
         }
     }
 
+    /// Passes once every key of the cluster's CA is known, so that no other CA can be one in disguise.
+    pub(crate) fn require_cluster_cas(&self) -> Result<(), Refusal> {
+        let message = "no custom signer signs until the Secret of the cluster's CA has been read";
+        if self.awaited.hides_cluster_ca {
+            Err(Retry.because(Refusal::SIGNER_UNAVAILABLE, message))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Permits a Service's serving certificate from a CA of its own.
     pub fn permit_service(
         &self,
@@ -77,13 +97,22 @@ impl Authorities {
 
     /// Permits a certificate for nodeseal's own TLS, from the primary key of the join CA or else the cluster's.
     pub fn permit_own(&self, draft: Checked) -> Result<Permit, Refusal> {
-        let authority = self.get(JOIN_CA).or_else(|_| self.get(CLUSTER_CA))?;
+        let authority = self.get(if self.is_configured(JOIN_CA) { JOIN_CA } else { CLUSTER_CA })?;
         Ok(Permit::new(Reason::new("OwnCertificate", "for nodeseal's own TLS"), vec![(authority, draft)]))
     }
 
-    /// Whether nodeseal holds the key of the cluster's CA.
+    /// Whether nodeseal is to sign with the cluster's CA.
     pub(crate) fn has_cluster_ca(&self) -> bool {
-        self.named.contains_key(CLUSTER_CA)
+        self.is_configured(CLUSTER_CA)
+    }
+
+    /// Whether the CA of this name waits for its Secret.
+    pub fn is_awaited(&self, name: &str) -> bool {
+        self.awaited.names.contains(name)
+    }
+
+    fn is_configured(&self, name: &str) -> bool {
+        self.named.contains_key(name) || self.is_awaited(name)
     }
 
     /// The primary key of the CA of this name.
@@ -93,7 +122,12 @@ impl Authorities {
 
     /// The key that a join expects of the CA of this name.
     pub(crate) fn choose(&self, name: &str, ids: &KeypairIds) -> Result<Arc<Authority>, Refusal> {
-        let missing = || Retry.because("NoAuthority", format!("authorities.{name} is not configured"));
+        let missing = || match self.is_awaited(name) {
+            true => {
+                Retry.because(Refusal::SIGNER_UNAVAILABLE, format!("authorities.{name} waits for its Secret"))
+            }
+            false => Retry.because("NoAuthority", format!("authorities.{name} is not configured")),
+        };
         Ok(self.named.get(name).ok_or_else(missing)?.choose(name, ids)?.authority.clone())
     }
 }

@@ -25,7 +25,7 @@ use nodeseal_pki::NodeName;
 use nodeseal_sandbox::wit::MachineId;
 
 pub use audit::{Audit, AuditError, Door, Outcome, Trail};
-pub use authorities::{Authorities, ClusterCaMisuse, Permit};
+pub use authorities::{Authorities, Awaited, ClusterCaMisuse, Permit};
 pub use csr::{Approval, Judgement, Order, SecretScope, Signer, SignerName, Signers, authority_in};
 pub use join::{Attested, CallbackRule, Errand, Grant, Joins, NodeRequest, Proof, Proven, Referral};
 pub use keyring::{Keypair, KeypairIds, Keyring};

@@ -5,6 +5,7 @@ mod oci;
 mod recording;
 mod registry;
 mod reload;
+mod waiting;
 
 use nodeseal_tests::Host;
 use serde_json::{Value, json};

@@ -1,6 +1,7 @@
 //! A CA in a Secret.
 
 use nodeseal_tests::azure::{Azure, Vm};
+use nodeseal_tests::csr::Csr;
 use nodeseal_tests::{Ca, Certificate, Cluster, Door, KeyKind, run, until};
 use serde_json::json;
 
@@ -37,11 +38,32 @@ async fn waits_for_its_secret_follows_it_and_keeps_the_last_good_one() {
     let rule = json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": ["ca"], "verbs": ["get", "list", "watch"]});
     assert_eq!(role.unwrap()["rules"], json!([rule]));
 
+    // One more CA is at hand, and the Secret of another never comes.
+    let custom = Ca::new("custom", KeyKind::P256);
+    let (cert, key) =
+        (door.host.dir.write("custom.crt", &custom.cert), door.host.dir.write("custom.key", &custom.key));
+    door.host.config["authorities"]["custom"] = json!({"cert": cert, "key": key});
+    door.host.config["authorities"]["never"] = json!({"secret": {"name": "never"}});
+    let policy = json!({
+        "plugin": "builtin:cel",
+        "settings": {"rules": [{"approve": "true", "reason": "Anything"}]},
+        "allow": [{"commonNames": ["*"], "usages": ["digital signature", "key encipherment", "client auth"]}],
+    });
+    door.host.config["signers"] = json!({"secret.example/a": {"authority": "custom", "policies": [policy]}});
+
     door.host.install(cluster).await;
     door.host.spawn();
     logged(&door, "waiting for the Secret ca-secret/ca: it does not exist").await;
+    logged(&door, "the csr door is ready").await;
+    until("joins are put off", async || join(&door, &vm).await.deferred() == "SignerUnavailable").await;
+    assert_eq!(door.host.admin("/readyz/join").await.unwrap().0, 503);
+    let request = Csr::client("secret.example/a", "CN=agent").by("admin", &["system:masters"]);
+    request.file(&cluster.admin()).await;
+    door.host.audited(|entry| entry["door"] == "csr" && entry["reason"] == "SignerUnavailable").await;
+
     store(&old.cert, &old.key).await;
     logged(&door, "the join door is ready").await;
+    door.host.audited(|entry| entry["door"] == "csr" && entry["outcome"] == "issued").await;
     until("the door opens", async || join(&door, &vm).await.status == 200).await;
 
     store(&new.cert, &old.key).await;

@@ -32,7 +32,7 @@ pub(crate) struct AuthorityConfig {
     /// More keys during a [rotation](authorities.md#rotation). Each signs for the joins that ask for its
     /// `keypairID`.
     #[serde(default)]
-    secondaries: Vec<AuthorityConfig>,
+    pub(crate) secondaries: Vec<AuthorityConfig>,
 }
 
 #[derive(Deserialize, JsonSchema)]

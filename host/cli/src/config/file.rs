@@ -27,9 +27,12 @@ pub(crate) struct ConfigFile {
 }
 
 /// Something wrong at a key, such as `verifiers[0].settings`.
+#[derive(Clone)]
 pub(crate) struct Mistake {
     pub(super) key: String,
     pub(super) message: String,
+    /// The key may be right, and only its module is not to be had for now.
+    pub(crate) lacks_module: bool,
 }
 
 /// Pins an error to a key.
@@ -134,7 +137,7 @@ impl ConfigFile {
 
 impl Mistake {
     pub(crate) fn new(key: impl Display, message: impl Display) -> Self {
-        Self { key: key.to_string(), message: message.to_string() }
+        Self { key: key.to_string(), message: message.to_string(), lacks_module: false }
     }
 }
 

@@ -178,8 +178,10 @@ impl PluginConfig {
     ) -> Result<Plugin, Mistake> {
         let source =
             Source::find(&self.plugin, &self.pull, |path| file.input(path), &file.pulls(), runtime).await;
-        let source =
-            source.map_err(|SourceError(key, problem)| Mistake::new(format!("{at}.{key}"), problem))?;
+        let source = source.map_err(|SourceError { key, problem, may_pass }| Mistake {
+            lacks_module: may_pass,
+            ..Mistake::new(format!("{at}.{key}"), problem)
+        })?;
         for ca in self.endpoints.values().flat_map(|endpoint| &endpoint.ca) {
             file.input(ca);
         }
@@ -192,8 +194,10 @@ impl PluginConfig {
             cluster_name: file.config.cluster.as_str(),
             base_dir: file.folder(),
         };
-        let plugin =
-            runtime.load(spec).await.map_err(|error| Mistake::new(format!("{at}.{}", error.key()), error))?;
+        let plugin = runtime.load(spec).await.map_err(|error| Mistake {
+            lacks_module: source.is_missing(),
+            ..Mistake::new(format!("{at}.{}", error.key()), error)
+        })?;
         let mut clusters = plugin.grants().kube.iter().filter_map(|grant| grant.resource.cluster.as_ref());
         if let Some(unknown) = clusters.find(|name| !file.config.kubernetes.others.contains_key(*name)) {
             return Err(Mistake::new(

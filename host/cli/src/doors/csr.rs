@@ -100,7 +100,7 @@ impl Door for CsrDoor {
     fn check(&self, _: &ConfigFile, authorities: &Authorities) -> Result<Vec<String>, Mistake> {
         let mut lines = Vec::new();
         for signer in &self.signers {
-            // `check` does not have the CAs that are in Secrets.
+            // A CA in a Secret may be out of reach. Its arrival brings another check.
             if let Some(name) = signer.authority.as_ref().filter(|_| !signer.name.is_built_in())
                 && let Ok(authority) = authorities.get(name)
             {
@@ -113,6 +113,7 @@ impl Door for CsrDoor {
     }
 
     async fn open(&self, host: &mut Host<'_>, ready: Ready) -> anyhow::Result<BoxFuture<'static, ()>> {
+        host.needs(self.signers.iter().filter_map(|signer| signer.authority.as_deref()));
         let signing_duration = host.file.config.kubernetes.signing_duration.0;
         let signers = Signers::new(host.corridor.clone(), self.signers.clone(), signing_duration);
         let controller = Controller::new(host.corridor.clone(), signers, host.metrics);

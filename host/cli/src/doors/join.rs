@@ -73,6 +73,7 @@ impl Door for JoinDoor {
         let server =
             Server::new(&file.config.cluster, joins, offer, identity, state_store, proxies, &port).await?;
         host.also_awaited.push(server.certified().boxed());
+        host.needs(join.certificates.iter().map(|profile| profile.authority()));
         Ok(async move {
             let opening = shutdown.run_until_cancelled(ready.map(|()| server.open()));
             tokio::join!(opening, server.clone().run(port, shutdown.clone()));

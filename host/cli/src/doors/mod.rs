@@ -62,15 +62,64 @@ pub(crate) struct Host<'a> {
 pub(crate) type Ready = futures::future::Shared<BoxFuture<'static, ()>>;
 
 /// The doors whose sections are present.
-pub(crate) async fn load(file: &ConfigFile, runtime: &Runtime) -> Result<Vec<Box<dyn Door>>, Mistake> {
+pub(crate) struct Doors {
+    pub(crate) loaded: Vec<Box<dyn Door>>,
+    /// Each door that stays shut for want of a module, and why.
+    pub(crate) waiting: Vec<(&'static str, Mistake)>,
+}
+
+/// What came of loading each door's own plugins.
+pub(crate) type Attempts = [(&'static str, Result<Option<Box<dyn Door>>, Mistake>); 3];
+
+pub(crate) async fn load(file: &ConfigFile, runtime: &Runtime) -> Attempts {
     let (join, csr, provision) =
         tokio::join!(join::load(file, runtime), csr::load(file, runtime), provision::load(file, runtime));
-    let mut doors: Vec<_> = [join?, csr?, provision?].into_iter().flatten().collect();
-    doors.extend(records::load(file, &doors));
-    Ok(doors)
+    [("join", join), ("csr", csr), ("provision", provision)]
+}
+
+impl Doors {
+    /// A door that lacks a module, its own or a verifier's, waits if it `may_wait` and another can open.
+    pub(crate) fn sort(
+        attempts: Attempts,
+        verifier_fault: Option<Mistake>,
+        file: &ConfigFile,
+        may_wait: impl Fn(&str) -> bool,
+    ) -> Result<Self, Mistake> {
+        let asks_verifiers = |door: &dyn Door| {
+            door.name() == "join" || door.signers().iter().any(|signer| signer.name.is_for_kubelets())
+        };
+        let (mut loaded, mut waiting) = (Vec::new(), Vec::new());
+        for (name, attempt) in attempts {
+            match (attempt, &verifier_fault) {
+                (Ok(Some(door)), Some(fault)) if asks_verifiers(&*door) => {
+                    waiting.push((name, fault.clone()))
+                }
+                (Ok(door), _) => loaded.extend(door),
+                (Err(mistake), _) => waiting.push((name, mistake)),
+            }
+        }
+        // With no door to wait for it, the fault would pass unseen.
+        let unclaimed = verifier_fault.as_ref().filter(|fault| !fault.lacks_module || waiting.is_empty());
+        let fatal = waiting.iter().find(|(name, mistake)| !mistake.lacks_module || !may_wait(name));
+        let fatal = fatal.or(waiting.first().filter(|_| loaded.is_empty())).map(|(_, mistake)| mistake);
+        if let Some(mistake) = unclaimed.or(fatal) {
+            return Err(mistake.clone());
+        }
+        let has_verifiers = verifier_fault.is_none() && !file.config.verifiers.is_empty();
+        loaded.extend(records::load(file, &loaded, has_verifiers));
+        Ok(Self { loaded, waiting })
+    }
 }
 
 impl Host<'_> {
+    /// Keeps the door that is being opened from counting as ready if one of these CAs lacks its Secret, whose
+    /// arrival makes a new generation.
+    pub(crate) fn needs<'a>(&mut self, authorities: impl IntoIterator<Item = &'a str>) {
+        if authorities.into_iter().any(|name| self.corridor.authorities.is_awaited(name)) {
+            self.also_awaited.push(Box::pin(std::future::pending()));
+        }
+    }
+
     /// Runs a controller once it is ready, whenever this replica holds its Lease. Each has a Lease of its
     /// own, so that one in trouble holds up no other.
     pub(crate) fn lead<W, F>(

@@ -14,14 +14,14 @@ struct RecordsDoor(Option<Collection>);
 
 const LEASE: &str = "nodeseal-records";
 
-pub(super) fn load(file: &ConfigFile, doors: &[Box<dyn Door>]) -> Option<Box<dyn Door>> {
+pub(super) fn load(file: &ConfigFile, doors: &[Box<dyn Door>], has_verifiers: bool) -> Option<Box<dyn Door>> {
     let config = &file.config;
     let mut signers = doors.iter().flat_map(|door| door.signers());
     let is_needed =
         config.join.is_some() || signers.any(|signer| signer.name.is_for_kubelets() && signer.writes());
-    // Without a verifier every record is an operator's.
+    // Without a verifier, nobody can say that a machine is gone.
     let collection = Collection { unseen_lifetime: config.kubernetes.signing_duration.0 };
-    is_needed.then(|| Box::new(RecordsDoor((!config.verifiers.is_empty()).then_some(collection))) as _)
+    is_needed.then(|| Box::new(RecordsDoor(has_verifiers.then_some(collection))) as _)
 }
 
 #[async_trait(?Send)]

@@ -96,7 +96,7 @@ async fn corridor(setup: &Setup, serving: &Signer) -> Result<Arc<Corridor>, Mist
         reserved: reserved_names(&setup.file, &clusters)?,
         caches: Caches::new(clusters, wants.collect()).at("kubernetes.others")?,
         verifiers: Verifiers::new(setup.file.config.cluster.clone(), setup.verifiers.clone()),
-        authorities: Authorities::new(BTreeMap::new(), Vec::new()),
+        authorities: Authorities::new(BTreeMap::new(), Vec::new(), Default::default()),
         audit: Audit::new(Box::new(std::io::sink()), &mut Registry::default()),
     }))
 }

@@ -35,7 +35,12 @@ pub(crate) enum Source {
 }
 
 /// A problem, and the key at fault within the plugin's entry.
-pub(crate) struct SourceError(pub(crate) &'static str, pub(crate) String);
+pub(crate) struct SourceError {
+    pub(crate) key: &'static str,
+    pub(crate) problem: String,
+    /// Whether a registry's outage is to blame.
+    pub(crate) may_pass: bool,
+}
 
 impl Source {
     /// `locate` says where a named file is.
@@ -46,13 +51,13 @@ impl Source {
         pulls: &Pulls,
         runtime: &Runtime,
     ) -> Result<Self, SourceError> {
-        let at_plugin = |problem: &dyn Display| SourceError("plugin", problem.to_string());
+        let at_plugin = |problem: &dyn Display| SourceError::at("plugin", problem.to_string());
         if name.starts_with(Reference::SCHEME) {
             // Not quoted until it has parsed, since it may hold a password.
             let reference = name.parse().map_err(|error| at_plugin(&error))?;
             let pulled = pull.read(reference, locate, pulls, runtime)?.run().await.map_err(|error| {
                 pulls.was_put_off.fetch_or(error.may_pass(), Ordering::Relaxed);
-                at_plugin(&format!("{name}: {error}"))
+                SourceError { may_pass: error.may_pass(), ..at_plugin(&format!("{name}: {error}")) }
             })?;
             pulls.fallbacks.lock().extend(pulled.is_fallback().then(|| name.to_owned()));
             return Ok(Self::Pulled(name.into(), pulled.into()));
@@ -60,7 +65,7 @@ impl Source {
         if *pull != PullConfig::default() {
             let problem =
                 "only an oci:// plugin is pulled and has its signature checked; remove `pull` or its flags";
-            return Err(SourceError("pull", problem.into()));
+            return Err(SourceError::at("pull", problem.into()));
         }
         let builtin = builtins::module(name).map_err(|error| at_plugin(&error))?;
         Ok(builtin.map_or_else(|| Self::File(locate(name.as_ref())), Self::Builtin))
@@ -74,11 +79,21 @@ impl Source {
         }
     }
 
+    pub(crate) fn is_missing(&self) -> bool {
+        matches!(self, Self::File(path) if !path.exists())
+    }
+
     /// Caches a pulled module, once it has loaded.
     pub(crate) fn keep(&self) {
         if let Self::Pulled(_, pulled) = self {
             pulled.keep();
         }
+    }
+}
+
+impl SourceError {
+    fn at(key: &'static str, problem: String) -> Self {
+        Self { key, problem, may_pass: false }
     }
 }
 
@@ -112,5 +127,5 @@ fn parse<T, E: Display>(
     path: &Path,
     parse: impl Fn(&[u8]) -> Result<T, E>,
 ) -> Result<T, SourceError> {
-    crate::config::parse_file(path, parse).map_err(|problem| SourceError(key, problem))
+    crate::config::parse_file(path, parse).map_err(|problem| SourceError::at(key, problem))
 }

@@ -80,7 +80,7 @@ impl Admin {
             let state = match ready.peek() {
                 _ if generation.shutdown.is_cancelled() => "shutting down",
                 Some(()) => "ok",
-                None => "waiting for its caches or its CA's key",
+                None => "waiting for its caches, a plugin or its CA's key",
             };
             (all && state == "ok", format!("{report}{name}: {state}\n"))
         })

@@ -32,15 +32,23 @@ pub(super) struct Generation {
     pub(super) readiness: Vec<(&'static str, Ready)>,
     /// Fires when it is replaced, or the process exits.
     pub(super) shutdown: CancellationToken,
+    /// The doors that lack a module.
+    waiting: Vec<&'static str>,
     caches: Arc<Caches>,
     /// By door.
     wants: HashMap<&'static str, Vec<Want>>,
 }
 
 impl Candidate {
-    pub(super) async fn load(file: ConfigFile, process: &mut Process) -> anyhow::Result<Self> {
+    /// A door may lack a module unless `current` has that door working, or has no such door.
+    pub(super) async fn load(
+        file: ConfigFile,
+        process: &mut Process,
+        current: Option<&Generation>,
+    ) -> anyhow::Result<Self> {
         process.check_unchanged(&file.config).map_err(|mistake| file.explain(mistake))?;
-        let setup = Setup::new(file, &process.runtime).await?;
+        let may_wait = |door: &str| current.is_none_or(|current| current.waiting.contains(&door));
+        let setup = Setup::new(file, &process.runtime, may_wait).await?;
         let explain = |mistake| setup.file.explain(mistake);
         if setup.doors.is_empty() {
             let remedy = "the configuration opens no door; add `join`, `signers` or `provisioners`";
@@ -66,18 +74,26 @@ impl Candidate {
             let (caches, name) = (caches.clone(), door.name());
             let wants: Vec<_> = Verifiers::wants(&setup.verifiers).chain(door.wants()).collect();
             wants_by_door.insert(name, wants.clone());
-            let filled = async move {
-                caches.ready(&wants).await;
-                tracing::info!("the {name} door is ready");
-            };
-            let ready = filled.boxed().shared();
+            let ready = async move { caches.ready(&wants).await }.boxed().shared();
             doors.push(door.open(&mut host, ready.clone()).await?);
             let more = join_all(std::mem::take(&mut host.also_awaited));
-            readiness.push((name, join(ready, more).map(drop).boxed().shared()));
+            let whole = join(ready, more).map(move |_| tracing::info!("the {name} door is ready"));
+            readiness.push((name, whole.boxed().shared()));
         }
+        for (name, mistake) in &setup.waiting {
+            tracing::error!("the {name} door waits for a plugin: {:#}", explain(mistake.clone()));
+            readiness.push((name, std::future::pending().boxed().shared()));
+        }
+        let waiting = setup.waiting.iter().map(|(name, _)| *name).collect();
         let filling = join_all(readiness.iter().map(|(_, ready)| ready.clone()));
-        let generation =
-            Generation { metrics, readiness, shutdown, caches: caches.clone(), wants: wants_by_door };
+        let generation = Generation {
+            metrics,
+            readiness,
+            shutdown,
+            waiting,
+            caches: caches.clone(),
+            wants: wants_by_door,
+        };
         let caches = AbortOnDropHandle::new(tokio::spawn(join(caches.run(), filling).map(drop)));
         Ok(Self { generation, doors, caches })
     }
@@ -86,6 +102,11 @@ impl Candidate {
     /// among them, or it would keep every other from being reconfigured.
     pub(super) fn awaited(&self, current: &Generation) -> Vec<(&'static str, Ready)> {
         self.generation.readiness.iter().filter(|(name, _)| !current.is_stuck(name)).cloned().collect()
+    }
+
+    /// Whether it can open no door that `current` could not.
+    pub(super) fn waits_like(&self, current: &Generation) -> bool {
+        self.generation.waiting == current.waiting
     }
 
     /// Opens its doors. Its caches last until the last door has finished its work in flight.

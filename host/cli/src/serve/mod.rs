@@ -33,7 +33,7 @@ pub(crate) async fn run(args: config::Args) -> anyhow::Result<()> {
     let mut process = Process::new(&file, &mut metrics)?;
     let admin = file.config.admin.as_ref().map(|admin| process::listen(admin.listen.0, "metrics and health"));
     let admin = admin.transpose().at("admin.listen").map_err(|mistake| file.explain(mistake))?;
-    let first = Candidate::load(file, &mut process).await?;
+    let first = Candidate::load(file, &mut process, None).await?;
     reloader.note_fallbacks();
 
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

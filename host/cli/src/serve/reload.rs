@@ -78,7 +78,8 @@ impl Reloader {
 
     /// Waits until there is a generation fit to replace `current`.
     pub(super) async fn next(&mut self, process: &mut Process, current: &Generation) -> Candidate {
-        let mut is_retry = self.idle(!self.fallbacks.is_empty()).await;
+        let lacks_pull = self.inputs.pulls.was_put_off.load(Ordering::Relaxed);
+        let mut is_retry = self.idle(!self.fallbacks.is_empty() || lacks_pull).await;
         loop {
             self.pause = if is_retry { PAUSES[1].min(self.pause * 2) } else { PAUSES[0] };
             let earlier = self.inputs.clone();
@@ -91,9 +92,11 @@ impl Reloader {
                     && *inputs.pulls.fallbacks.lock() == *fallbacks
             };
             let attempt = async {
-                match async { Candidate::load(file?, process).await }.await {
+                match async { Candidate::load(file?, process, Some(current)).await }.await {
                     // A swap would only empty the caches and refill the quotas.
-                    Ok(_) if is_retry && is_in_force() => Outcome::Unsettled,
+                    Ok(candidate) if is_retry && is_in_force() && candidate.waits_like(current) => {
+                        Outcome::Unsettled
+                    }
                     Ok(candidate) => Outcome::Fit(when_ready(candidate, current, metrics).await.into()),
                     Err(error) => {
                         metrics.fail(&format!("{error:#}"));

@@ -132,6 +132,7 @@ impl Signers {
             Issuer::Secret(name) => self.secrets.load(name, &self.corridor).await?,
         };
         if order.is_for_custom_signer {
+            self.corridor.authorities.require_cluster_cas()?;
             let trusted =
                 client_cas::read(&View::new(&self.corridor.caches, Freshness::Cached, None)).await?;
             if trusted.iter().any(|ca| authority.is_trusted_through(ca)) {

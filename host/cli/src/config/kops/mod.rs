@@ -147,7 +147,7 @@ impl Layer {
     }
 
     /// The mistake with kops-controller's file and line, if that is where the key came from.
-    pub(super) fn explain(&self, Mistake { key, message }: &Mistake) -> Option<anyhow::Error> {
+    pub(super) fn explain(&self, Mistake { key, message, .. }: &Mistake) -> Option<anyhow::Error> {
         // A plugin begins its complaint with the setting's name.
         let setting = format!("{key}.{}", message.split(':').next()?);
         let (_, origin) = self.origins.iter().find(|(ours, _)| encloses(ours, &setting))?;

@@ -3,6 +3,7 @@
 //! At the start there is nothing to fall back on, so an outage is sat out. At a reload a new key that cannot
 //! be reached may be a slip of the pen, so the last good configuration stays until it can.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -22,6 +23,8 @@ pub(crate) struct Keeper {
     /// Whether a configuration is in force.
     pub(crate) has_started: bool,
     in_use: Mutex<Vec<(Origin, Weak<Authority>)>>,
+    /// Each entry that has never had its Secret, with that Secret. It holds up no other's arrival.
+    awaited: Mutex<BTreeSet<(String, String)>>,
 }
 
 /// All that an outside key was made from: its settings, and its certificates.
@@ -54,30 +57,35 @@ impl Keeper {
         Ok(authority)
     }
 
-    /// Reads the CA in a Secret, and has the host reload when that changes.
+    /// Reads the CA in a Secret, and has the host reload when that changes. None while the host has had to do
+    /// without it since its start.
     pub(super) async fn secret(
         &self,
         at: &str,
         (namespace, name): (&str, &str),
         cluster: &Connection,
         file: &ConfigFile,
-    ) -> Result<Authority, String> {
+    ) -> Result<Option<Authority>, String> {
         let api = Api::<Secret>::namespaced(cluster.client.clone(), namespace);
         let about = |problem: String| format!("the Secret {namespace}/{name}: {problem}");
-        loop {
-            let found = bounded(api.get_opt(name)).await.map_err(|error| error.to_string());
-            let found = found.and_then(|found| found.ok_or("it does not exist".to_owned()));
-            let input = SecretInput::new(api.clone(), name, found.as_ref().ok());
-            match found {
-                // The doors cannot open without it, since it tells which CAs are the cluster's.
-                Err(problem) if !self.has_started => {
-                    tracing::warn!("waiting for {}", about(problem));
-                    tokio::join!(input.change(), tokio::time::sleep(Duration::from_secs(1)));
-                }
-                found => {
-                    file.note_secret(at, input);
-                    return found.and_then(|secret| authority_in(&secret)).map_err(about);
-                }
+        let found = bounded(api.get_opt(name)).await.map_err(|error| error.to_string());
+        if found.is_err() && self.has_started {
+            // A watch that sees what this read could not asks for the next reload at once.
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+        let found = found.and_then(|found| found.ok_or("it does not exist".to_owned()));
+        file.note_secret(at, SecretInput::new(api, name, found.as_ref().ok()));
+        let (place, mut awaited) = ((at.to_owned(), format!("{namespace}/{name}")), self.awaited.lock());
+        match found {
+            Err(problem) if !self.has_started || awaited.contains(&place) => {
+                tracing::warn!("waiting for {}", about(problem));
+                awaited.insert(place);
+                Ok(None)
+            }
+            found => {
+                let authority = found.and_then(|secret| authority_in(&secret)).map_err(about)?;
+                awaited.remove(&place);
+                Ok(Some(authority))
             }
         }
     }

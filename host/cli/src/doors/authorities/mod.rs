@@ -9,8 +9,8 @@ use std::sync::Arc;
 use futures::future::join_all;
 use jiff::Timestamp;
 use nodeseal_cluster::Connection;
-use nodeseal_decision::{Authorities, Keypair, Keyring};
-use nodeseal_pki::{Authority, AuthorityError, SignError, Signer};
+use nodeseal_decision::{Authorities, Awaited, Keypair, Keyring};
+use nodeseal_pki::{Authority, AuthorityError, CLUSTER_CA, SignError, Signer};
 use nodeseal_signers::{Pkcs11Key, SettingError, VaultKey};
 
 pub(crate) use self::keeper::Keeper;
@@ -25,18 +25,21 @@ pub(crate) async fn read_authorities(
     reach: Reach<'_>,
 ) -> Result<(Authorities, Vec<String>), Mistake> {
     let keyrings = file.config.authorities.iter().map(|(name, config)| keyring(name, config, file, reach));
-    let (mut named, mut lines) = (BTreeMap::new(), Vec::new());
-    for (name, read) in file.config.authorities.keys().zip(join_all(keyrings).await) {
+    let built_in = file.config.signers.iter().filter(|(name, _)| name.is_built_in());
+    let theirs = Vec::from_iter(built_in.filter_map(|(_, signer)| signer.authority.as_ref()));
+    let (mut named, mut lines, mut awaited) = (BTreeMap::new(), Vec::new(), Awaited::default());
+    for ((name, config), read) in file.config.authorities.iter().zip(join_all(keyrings).await) {
         let (keyring, about) = read?;
+        let is_whole = keyring.as_ref().is_some_and(|it| it.secondaries.len() == config.secondaries.len());
+        awaited.hides_cluster_ca |= !is_whole && (name == CLUSTER_CA || theirs.contains(&name));
+        awaited.names.extend(keyring.is_none().then(|| name.clone()));
         named.extend(keyring.map(|keyring| (name.clone(), keyring)));
         lines.extend(about);
     }
     // Whatever the kubeconfig trusts, or signs for Kubernetes's own signers, is the cluster's CA under any name.
     let mut trusted = reach.map(|(_, cluster)| cluster.roots.clone()).unwrap_or_default();
-    let built_in = file.config.signers.iter().filter(|(name, _)| name.is_built_in());
-    let theirs = built_in.filter_map(|(_, signer)| named.get(signer.authority.as_ref()?));
-    trusted.extend(theirs.flat_map(Keyring::certificates));
-    Ok((Authorities::new(named, trusted), lines))
+    trusted.extend(theirs.into_iter().filter_map(|name| named.get(name)).flat_map(Keyring::certificates));
+    Ok((Authorities::new(named, trusted, awaited), lines))
 }
 
 /// None if the primary key is out of reach.
@@ -102,7 +105,7 @@ async fn authority(
             };
             let authority =
                 keeper.secret(at, (namespace, name), cluster, file).await.at(format!("{at}.secret"))?;
-            return Ok((Some(authority.into()), None));
+            return Ok((authority.map(Arc::new), None));
         }
         Custody::Pkcs11 { cert, key } => {
             let signer = Pkcs11Key::new(key, file.folder()).map_err(|error| within("pkcs11", error))?;
