@@ -10,7 +10,7 @@ ipv6: false
 #   --set-file config=nodeseal.yaml --set-file manifests=manifests.yaml
 config: ""
 manifests: ""
-# Installs the CRD and the admission policy. Turn it off for a second installation in one cluster.
+# Installs the CRD and the admission policies. Turn it off for a second installation in one cluster.
 sharedObjects: true
 
 image:

@@ -1,4 +1,4 @@
-{{- /* The CRD, the admission policy, the ServiceAccount and every right are what `nodeseal manifests` printed. */}}
+{{- /* The CRD, the admission policies, the ServiceAccount and every right are what `nodeseal manifests` printed. */}}
 {{- $it := include "nodeseal.settings" . | fromJson }}
 {{- $objects := dict }}
 {{- range regexSplit "(?m)^---\r?$" $it.manifests -1 }}

@@ -103,9 +103,12 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*/*"], operations: ["*"]}
+  # This runs for each ban at every write in the cluster, and spares nearly all of them the rest.
   matchConditions:
-    - name: banned
-      expression: has(params.spec.ban)
+    - name: may-concern-the-ban
+      expression: >-
+        (request.userInfo.username == 'system:node:' + params.metadata.name ||
+        request.resource.resource == 'certificatesigningrequests') && has(params.spec.ban)
   # Errors are ignored, so no expression may have a cost or a failure that a requester can choose.
   validations:
     - expression: request.userInfo.username != 'system:node:' + params.metadata.name
@@ -131,6 +134,38 @@ spec:
     selector:
       matchLabels: {nodeseal.dev/banned: "true"}
     parameterNotFoundAction: Allow
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodeseal-events
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: default}
+    resourceRules:
+      - {apiGroups: ["", events.k8s.io], apiVersions: [v1], resources: [events], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: read-by-explain
+      expression: >-
+        [dyn(object), dyn(oldObject)].exists(it, it != null && (
+        it.metadata.?labels['nodeseal.dev/refusal'].hasValue() ||
+        it.?reportingController.or(it.?reportingComponent).orValue('') == 'nodeseal' &&
+        it.?regarding.or(it.?involvedObject).kind.orValue('') == 'CertificateSigningRequest'))
+  validations:
+    # Every host that judges joins or signing requests has this right, whatever it is called.
+    - expression: authorizer.group('nodeseal.dev').resource('nodeidentities').check('watch').allowed()
+      message: only nodeseal may write the Events that `nodeseal explain` shows
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodeseal-events
+spec:
+  policyName: nodeseal-events
+  validationActions: [Deny]
 ---
 apiVersion: v1
 kind: Namespace
