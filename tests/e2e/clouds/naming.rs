@@ -6,7 +6,7 @@ use nodeseal_tests::{Certificate, Door, certificate_request};
 use serde_json::json;
 
 #[tokio::test]
-async fn a_machine_gets_only_names_of_its_own_from_either_and_one_ban_holds_at_both() {
+async fn a_running_machine_gets_no_second_name_and_one_ban_holds_under_both() {
     let (cloud, machine) = (Aws::start().await, Instance::new("aws"));
     cloud.list(&machine);
     let replica = async |naming: &str| {
@@ -17,7 +17,7 @@ async fn a_machine_gets_only_names_of_its_own_from_either_and_one_ban_holds_at_b
         })
         .await
     };
-    let (old, new) = tokio::join!(replica("ip"), replica("instance-id"));
+    let old = replica("ip").await;
     let join = async |door: &Door<'_>| {
         let body = serde_json::to_vec(&certificate_request(&["kubelet"])).unwrap();
         door.post(&cloud.keys(&machine).token(cloud.url(), &body, 0), body).await
@@ -28,6 +28,13 @@ async fn a_machine_gets_only_names_of_its_own_from_either_and_one_ban_holds_at_b
     let subject = Certificate::new(&join(&old).await.granted().certs["kubelet"]).subject();
     assert_eq!(subject, format!("O=system:nodes, CN=system:node:{ip}"));
     let record = old.cluster.record(&ip).await.unwrap();
+
+    let new = replica("instance-id").await;
+    let provider_id = cloud.provider_id(&machine);
+    old.cluster.node(&ip, Some(&provider_id), "True").await;
+    assert_eq!(join(&new).await.deferred(), "RunningUnderAnotherName");
+
+    old.cluster.node(&ip, Some(&provider_id), "Unknown").await;
     let subject = Certificate::new(&join(&new).await.granted().certs["kubelet"]).subject();
     assert_eq!(subject, format!("O=system:nodes, CN=system:node:{id}"));
     assert_eq!(old.cluster.record(&ip).await.unwrap(), record);

@@ -1,6 +1,8 @@
 //! Whether a machine may take its name.
 
+use kube::ResourceExt;
 use nodeseal_cluster::{RecordSpec, Source, View};
+use nodeseal_pki::NodeName;
 use nodeseal_sandbox::wit::MachineId;
 
 use crate::RefusalKind::{AlreadyRunning, Retry};
@@ -56,6 +58,22 @@ pub(super) async fn check(
             Err(Retry.because("NameBound", message))
         }
     }
+}
+
+/// A machine may be attested under a new name, as when replicas name nodes differently. It waits while its
+/// old Node is Ready, or a pod there could become a second node. Without a provider ID an instance is only a
+/// key, which several machines may hold.
+pub(super) async fn refuse_second_name(facts: &Facts, view: &View) -> Result<(), Refusal> {
+    let Some(provider_id) = facts.provider_id.as_deref() else { return Ok(()) };
+    let records = view.records_of_machine(Some(&facts.instance_id), Some(provider_id)).await?;
+    let names = records.iter().filter_map(|record| record.name_any().parse::<NodeName>().ok());
+    for other in Vec::from_iter(names.filter(|name| *name != facts.node)) {
+        if RegisteredNode::read(&other, view).await?.is_some_and(|node| node.is_ready()) {
+            let message = format!("this machine is the Node {other}, which is Ready");
+            return Err(Retry.because("RunningUnderAnotherName", message));
+        }
+    }
+    Ok(())
 }
 
 /// After `enroll --replace` the record names the new key, while the certificates that are out are the old one's.

@@ -150,6 +150,7 @@ impl Joins {
         let stored_spec = stored.as_ref().map(|record| &record.spec);
         binding::check(&self.corridor.verifiers, facts, stored_spec, applicant.node.as_ref(), view, trail)
             .await?;
+        binding::refuse_second_name(facts, view).await?;
 
         let mut spec = applicant.record(stored_spec);
         if let Some(token) = applicant.token {

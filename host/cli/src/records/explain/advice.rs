@@ -16,6 +16,10 @@ const REMEDIES: &[(&str, &str)] = &[
         "the Node is Ready, so it needs no join. If the machine has lost its keys, stop its kubelet first",
     ),
     (
+        "RunningUnderAnotherName",
+        "give every replica the same `nodeNames`. To rename the node, stop its kubelet and delete the old Node",
+    ),
+    (
         "NameInUse",
         "another machine runs under this name. Shut that down, and this one gets in once the Node is not Ready",
     ),
