@@ -127,11 +127,19 @@ impl Proof<'_> {
     /// Forgets a token that the server refused, and keeps an echo of it out of the reply.
     pub(crate) fn heed(&self, reply: &mut Reply) {
         reply.headers.remove(self.header());
+        if let Some(secret) = self.secret().filter(|_| !reply.status.is_success()) {
+            // All that follows goes too: S3 quotes a request as text, and then in hex.
+            let echo = reply.body.windows(secret.len()).position(|bytes| bytes == secret);
+            reply.body.truncate(echo.unwrap_or(usize::MAX));
+        }
         match (self, reply.status) {
             (Self::Issued(tokens, token), StatusCode::UNAUTHORIZED) => tokens.discard(token),
             (Self::Keystone(sessions, session), StatusCode::UNAUTHORIZED) => sessions.discard(session),
             (Self::Aws(signer, keys), StatusCode::UNAUTHORIZED) => signer.keys.discard(keys),
             (Self::Aws(..), _) if aws::is_throttled(reply) => reply.status = StatusCode::TOO_MANY_REQUESTS,
+            (Self::Issued(..), _) if google::is_throttled(reply) => {
+                reply.status = StatusCode::TOO_MANY_REQUESTS;
+            }
             _ => {}
         }
     }
@@ -143,5 +151,16 @@ impl Proof<'_> {
             Self::Keystone(_, session) => &session.token.header,
             Self::Aws(..) => &aws::SESSION_TOKEN,
         }
+    }
+
+    /// What the server is sent, and could quote.
+    fn secret(&self) -> Option<&[u8]> {
+        let secret = match self {
+            Self::Stored(token) => token.secret(),
+            Self::Issued(_, token) => token.secret(),
+            Self::Keystone(_, session) => session.token.secret(),
+            Self::Aws(_, keys) => keys.session_token.as_ref()?.as_bytes(),
+        };
+        (!secret.is_empty()).then_some(secret)
     }
 }

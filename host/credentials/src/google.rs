@@ -12,7 +12,7 @@ use reqsign_google::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::client::{self, Trust};
+use crate::client::{self, Reply, Trust};
 use crate::refresh::Issuer;
 use crate::reqsign;
 use crate::token::Token;
@@ -55,6 +55,13 @@ impl GoogleConfig {
         );
         Ok(Google { context, token_url })
     }
+}
+
+/// Compute Engine says "slow down" with a 403, and a reason in the body.
+pub(crate) fn is_throttled(reply: &Reply) -> bool {
+    let reasons = [r#""rateLimitExceeded""#, r#""userRateLimitExceeded""#];
+    reply.status == http::StatusCode::FORBIDDEN
+        && str::from_utf8(&reply.body).is_ok_and(|body| reasons.iter().any(|reason| body.contains(reason)))
 }
 
 struct Google {

@@ -22,6 +22,11 @@ impl Token {
         Self::new(AUTHORIZATION, &format!("Bearer {token}"))
     }
 
+    pub(crate) fn secret(&self) -> &[u8] {
+        let value = self.value.as_bytes();
+        value.strip_prefix(b"Bearer ").unwrap_or(value)
+    }
+
     pub(crate) fn add_to(&self, headers: &mut HeaderMap) {
         headers.insert(&self.header, self.value.clone());
     }

@@ -29,6 +29,20 @@ async fn a_header_follows_its_file_and_is_never_echoed_to_the_plugin() {
 }
 
 #[tokio::test]
+async fn an_error_that_quotes_the_secret_is_cut_off_there() {
+    let api = Upstream::start(None, |_, _| {
+        Response::builder().status(403).body("Denied: hunter2, or 68756e74657232".into()).unwrap()
+    });
+    let (api, dir) = (api.await, Scratch::new("echo"));
+    let file = dir.write("key", "hunter2");
+    for credential in [json!({"bearer": {"file": file}}), json!({"header": {"name": "X-Key", "file": file}})]
+    {
+        let plugin = load(api.entry(json!({"credential": credential}))).await;
+        assert_eq!(outcome(&plugin, get("/v1/a")).await.trim_end(), "403 Denied:");
+    }
+}
+
+#[tokio::test]
 async fn aws_signs_the_query_and_the_body_and_takes_its_throttling_for_a_429() {
     let api = Upstream::start(None, |_, request| match (sigv4::verify(request), request.uri().path()) {
         (Some(_), "/v1/busy") => {
@@ -73,7 +87,10 @@ async fn aws_exchanges_a_web_identity_and_does_not_fall_back_when_that_fails() {
                 .into(),
         ),
     });
-    let (sts, api, metadata) = (sts.await, Upstream::counting().await, Upstream::counting().await);
+    let api = Upstream::start(None, |_, _| {
+        Response::builder().status(400).body("<Token-0>session+of/ASIA==</Token-0>".into()).unwrap()
+    });
+    let (sts, api, metadata) = (sts.await, api.await, Upstream::counting().await);
     let aws =
         json!({"service": "ec2", "region": "eu-west-1", "stsUrl": sts.url(), "metadataUrl": metadata.url()});
     let plugin = load(api.entry(json!({"credential": {"aws": aws}}))).await;
@@ -83,6 +100,7 @@ async fn aws_exchanges_a_web_identity_and_does_not_fall_back_when_that_fails() {
         (sigv4::verify(&api.last()).unwrap().key.as_str(), sts.count(), metadata.count()),
         ("ASIA", 2, 0)
     );
+    assert_eq!(outcome(&plugin, get("/v1/a")).await, "400 <Token-0>");
 }
 
 #[tokio::test]
@@ -107,6 +125,25 @@ async fn google_redeems_a_key_or_a_federated_token_and_does_not_fall_back_from_a
         assert_eq!(presented(&load_in(dir.path(), entry.clone()).await, &api).await, "Bearer t");
         assert!(form(issuer.last().body())[proof].is_string(), "{:?}", issuer.last());
     }
+}
+
+#[tokio::test]
+async fn googles_throttling_is_taken_for_a_429() {
+    let google = Upstream::start(None, |_, request| match request.uri().path().strip_prefix("/v1/") {
+        Some(reason) => mock::json(403, &json!({"error": {"errors": [{"reason": reason}]}})),
+        None => mock::json(200, &json!({"access_token": "ya29", "token_type": "Bearer", "expires_in": 3599})),
+    })
+    .await;
+    let dir = Scratch::new("google");
+    let federation = json!({
+        "type": "external_account", "audience": "//iam.googleapis.com/pool", "token_url": google.url(),
+        "subject_token_type": "urn:ietf:params:oauth:token-type:jwt", "credential_source": {"file": dir.write("jwt", "jwt")},
+    });
+    let file = dir.write("file.json", federation.to_string());
+    let credential = json!({"google": {"file": file, "metadataUrl": google.url()}});
+    let plugin = load(google.entry(json!({"credential": credential}))).await;
+    assert!(outcome(&plugin, get("/v1/forbidden")).await.starts_with("403"));
+    assert_eq!(outcome(&plugin, get("/v1/rateLimitExceeded")).await, "Throttled");
 }
 
 #[tokio::test]
