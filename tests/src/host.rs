@@ -28,6 +28,7 @@ pub fn isolated(program: impl AsRef<OsStr>, args: &[&str]) -> Command {
             command.env_remove(name);
         }
     }
+    command.env("CLOUDSDK_CONFIG", "/nonexistent");
     command.env("KUBECONFIG", "/dev/null").env("AWS_EC2_METADATA_DISABLED", "true").args(args);
     command
 }

@@ -113,9 +113,17 @@ cases:
     http: []
     expect: {refused: {code: NotProven}}
 
-  - name: does not say that an instance is absent
+  - name: waits for an instance that is not listed yet
     http: [{<<: *get-instance, status: 404, body: {error: {errors: [{reason: notFound}]}}}]
-    expect: {refused: {code: NotProven}}
+    expect: {retry: {code: MachineNotListed}}
+
+  - name: waits for a key that is not listed
+    http: [*get-instance, {path: *key-path, status: 404, body: {error: {errors: [{reason: notFound}]}}}]
+    expect: retry
+
+  - name: refuses an instance that is shutting down gracefully
+    http: [*get-key, {<<: *get-instance, body: {<<: *instance, status: PENDING_STOP}}]
+    expect: {refused: {code: NotRunning}}
 
   - name: does not say that an instance has no TPM
     http: [*get-instance, {path: *key-path, status: 400, body: {error: {errors: [{reason: badRequest}]}}}]

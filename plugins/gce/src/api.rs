@@ -42,8 +42,8 @@ pub(crate) fn signing_key(name: InstanceName<'_>, id: &str) -> Result<Option<rsa
             let pem = pem::parse(text("/signingKey/ekPub")).ok();
             Ok(pem.and_then(|pem| rsa::PublicKey::from_public_key_der(pem.contents()).ok()))
         }
-        // To say "try again" of an instance without a TPM would tell a stranger that it exists.
-        (400 | 404, reason) if !matches!(reason, "" | "resourceNotReady") => Ok(None),
+        // It has no TPM. A 404 may instead be about a predecessor that is still in the cache.
+        (400, reason) if !matches!(reason, "" | "resourceNotReady") => Ok(None),
         (status, reason) => Err(Api::failure(API.cloud, status, reason, path)),
     }
 }

@@ -26,8 +26,9 @@ use crate::settings::Gce;
 export!(Gce: Verifier);
 
 const KOPS: Convention = Convention::new("cluster-name", "kops-k8s-io-instance-group-name", "k8s-io-role-*");
-const STOPPED: [&str; 6] = ["DEPROVISIONING", "STOPPED", "STOPPING", "SUSPENDED", "SUSPENDING", "TERMINATED"];
-/// The caller sees only the code, so until the signature holds it learns nothing about the project.
+const STOPPED: [&str; 7] =
+    ["DEPROVISIONING", "PENDING_STOP", "STOPPED", "STOPPING", "SUSPENDED", "SUSPENDING", "TERMINATED"];
+/// The caller sees only the code, so until the signature holds it learns no more than that a name is listed.
 const NOT_PROVEN: &str = "NotProven";
 
 #[derive(Deserialize)]
@@ -92,8 +93,7 @@ impl Gce {
                 format_args!("{name} is not in project {project} and region {region}"),
             );
         }
-        // An instance exists before it boots, so there is nothing to wait for.
-        let instance = api::instance(name)?.or_refuse(NOT_PROVEN, format_args!("Google has no {name}"))?;
+        let instance = cloud::listed(name, api::instance(name)?)?;
         let key = api::signing_key(name, &instance.id)?
             .or_refuse(NOT_PROVEN, format_args!("{name} has no RSA attestation key; turn on its vTPM"))?;
         key.verify(Pkcs1v15Sign::new::<Sha256>(), &Sha256::digest(&token.signed), &token.signature)

@@ -112,10 +112,10 @@ async fn frees_a_name_only_once_its_machine_is_gone(stage: &Stage<impl MockCloud
     }
 }
 
-async fn defers_a_machine_that_is_not_listed_yet<C: MockCloud>(stage: &Stage<C>) {
+async fn defers_a_machine_that_is_not_listed_yet(stage: &Stage<impl MockCloud>) {
     let machine = stage.listed(|_| {});
     stage.cloud.unlist(&machine);
-    stage.expect(&machine, C::UNLISTED).await;
+    stage.expect(&machine, "503 MachineNotListed").await;
     stage.cloud.list(&machine);
     stage.expect(&machine, JOINED).await;
 }

@@ -25,6 +25,8 @@ pub struct Gce {
     key: String,
     state: Arc<Mutex<State>>,
     api: Server,
+    /// The metadata service of the host's own machine.
+    hosts_metadata: Server,
     /// One for each instance that has run: Google's client takes a host, but no path.
     metadata: Mutex<Vec<Server>>,
     dir: Scratch,
@@ -58,16 +60,16 @@ impl Gce {
 impl MockCloud for Gce {
     const NAME: &str = "gce";
     const SCHEME: &str = "x-gce-tpm";
-    const UNLISTED: &str = "403 NotProven";
 
     async fn start() -> Self {
         let (state, dir, tpm) = (Arc::<Mutex<State>>::default(), Scratch::new("gce"), Tpm::start().await);
         let ca = Ca::new("mock-google", KeyKind::P256);
         dir.write("ca.crt", &ca.cert);
-        dir.write("token", BEARER);
         let shared = state.clone();
         let api = Server::start(Some(&ca), move |request| std::future::ready(shared.lock().answer(&request)));
-        Self { key: tpm.provision().await, tpm, state, api: api.await, metadata: Mutex::default(), dir }
+        let own = Server::start(None, |request| std::future::ready(metadata(&request, "control-plane")));
+        let (api, hosts_metadata) = (api.await, own.await);
+        Self { key: tpm.provision().await, tpm, state, api, hosts_metadata, metadata: Mutex::default(), dir }
     }
 
     fn verifier(&self) -> Value {
@@ -77,7 +79,7 @@ impl MockCloud for Gce {
             "endpoints": {"api": {
                 "url": self.api.url,
                 "ca": self.dir.join("ca.crt"),
-                "credential": {"bearer": {"file": self.dir.join("token")}},
+                "credential": {"google": {"metadataUrl": self.hosts_metadata.url}},
                 // A test lists an instance right after it has run, which Google never does.
                 "cacheSeconds": 0,
             }},
@@ -171,6 +173,9 @@ fn metadata(request: &Request<Bytes>, name: &str) -> Response<Bytes> {
         "/computeMetadata/v1/project/project-id" => PROJECT.into(),
         "/computeMetadata/v1/instance/zone" => format!("projects/123456789012/zones/{ZONE}").into(),
         "/computeMetadata/v1/instance/name" => name.to_owned().into(),
+        "/computeMetadata/v1/instance/service-accounts/default/token" => {
+            json!({"access_token": BEARER, "expires_in": 3599, "token_type": "Bearer"}).to_string().into()
+        }
         _ => return error(404, "notFound"),
     })
 }

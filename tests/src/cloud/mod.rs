@@ -34,8 +34,6 @@ pub trait MockCloud {
     const NAME: &str;
     /// The first word of its tokens.
     const SCHEME: &str;
-    /// What a machine is told while the API does not list it.
-    const UNLISTED: &str = "503 MachineNotListed";
 
     /// Starts with no machines.
     async fn start() -> Self;

@@ -22,9 +22,14 @@ use crate::{Machine, Retry};
 /// A running worker of the cluster, why the machine is not one, or none if the cloud has no such machine.
 pub type Attestation = Result<Option<Machine>, Rejection>;
 
-/// The answer to a join. A new machine can boot before its cloud lists it, so a missing one may try again.
+/// The answer to a join.
 pub fn verified(machine: impl Display, attestation: Attestation) -> Result<Machine, Rejection> {
-    attestation?.or_retry("MachineNotListed", format_args!("the cloud does not list {machine}"))
+    listed(machine, attestation?)
+}
+
+/// A new machine can boot before its cloud lists it, so a missing one may try again.
+pub fn listed<T>(machine: impl Display, found: Option<T>) -> Result<T, Rejection> {
+    found.or_retry("MachineNotListed", format_args!("the cloud does not list {machine}"))
 }
 
 /// The answer to a look-up. A machine that would be refused still exists, so its name is not free.
