@@ -142,7 +142,10 @@ cases:
     http:
       - {endpoint: sts, method: POST, path: /, body: "<GetCallerIdentityResponse><GetCallerIdentityResult><Arn>arn:aws:sts::123456789012:assumed-role/gpu/i-0123456789abcdef0</Arn><Account>123456789012</Account></GetCallerIdentityResult></GetCallerIdentityResponse>"}
       - *worker
-    expect: {refused: {code: WrongProfile}}
+    expect:
+      refused:
+        code: WrongProfile
+        message: "i-0123456789abcdef0 has the instance profile nodes; if that holds gpu, add `instanceProfiles: {nodes: gpu}` to the settings of builtin:aws"
 
   - name: refuses an instance without a profile
     http:

@@ -66,6 +66,11 @@ cases:
     http: []
     expect: {refused: {code: WrongRegion}}
 
+  - name: refuses a second list of signed headers inside the credential
+    verify: {token: eyJBdXRob3JpemF0aW9uIjpbIkFXUzQtSE1BQy1TSEEyNTYgQ3JlZGVudGlhbD14IFNpZ25lZEhlYWRlcnM9aG9zdCBDcmVkZW50aWFsPUFTSUEvMjAyNjAxMDUvZXUtd2VzdC0xL3N0cy9hd3M0X3JlcXVlc3QsIFNpZ25lZEhlYWRlcnM9Y29udGVudC10eXBlO2hvc3Q7eC1hbXotZGF0ZTt4LWtvcHMtcmVxdWVzdC1zaGEsIFNpZ25hdHVyZT01NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1NTU1Il0sIkNvbnRlbnQtVHlwZSI6WyJhcHBsaWNhdGlvbi94LXd3dy1mb3JtLXVybGVuY29kZWQiXSwiWC1BbXotRGF0ZSI6WyIyMDI2MDEwNVQxMDAwMDBaIl0sIlgtS29wcy1SZXF1ZXN0LVNoYSI6WyJFUkVSRVJFUkVSRVJFUkVSRVJFUkVSRVJFUkVSRVJFUkVSRVJFUkVSRVJFIl19}
+    http: []
+    expect: {refused: {code: MalformedToken, message: the token has a malformed credential}}
+
   - name: refuses a token that is not base64
     verify: {token: "!"}
     http: []

@@ -90,12 +90,14 @@ impl Aws {
         let group = self.tags.worker_group(&KOPS, id, &instance.tags(), cluster)?;
 
         // Whoever assumes a role names the session, so the instance must hold that role itself.
-        let profile = instance.profile.as_deref();
-        let role = profile.map(|profile| self.role_in(profile));
-        if !role.is_some_and(|role| self.is_nodes_role(role) && signer.is_none_or(|signer| signer == role)) {
-            let (profile, wanted) = (profile.unwrap_or("absent"), signer.unwrap_or("one of nodesRoles"));
+        let profile = (instance.profile.as_deref())
+            .or_refuse("WrongProfile", format_args!("{id} has no instance profile"))?;
+        let role = self.role_in(profile);
+        if !self.is_nodes_role(role) || signer.is_some_and(|signer| signer != role) {
+            let wanted = signer.unwrap_or("one of nodesRoles");
             let message = format_args!(
-                "the instance profile of {id} is {profile}; if that holds {wanted}, say so in instanceProfiles"
+                "{id} has the instance profile {profile}; if that holds {wanted}, \
+                 add `instanceProfiles: {{{profile}: {wanted}}}` to the settings of builtin:aws"
             );
             return refuse("WrongProfile", message);
         }
@@ -110,7 +112,7 @@ impl Aws {
         Machine { provider_id: Some(instance.provider_id()), group, ..Machine::new(id, &name)? }
             .with_dns_names([id, &instance.private_dns_name, &instance.public_dns_name])
             .with_addresses(instance.addresses.iter().copied())
-            .with_attributes(instance.attributes().into_iter().chain([("role", role)]))
+            .with_attributes(instance.attributes().into_iter().chain([("role", Some(role))]))
             .called_back_at(instance.addresses.first().copied())
     }
 }

@@ -146,9 +146,15 @@ impl Token {
         if !signed.iter().all(|name| IMPLIED.contains(name) || headers.contains_key(*name)) {
             return Err("signs a header that is absent or not allowed");
         }
-        let [_, _, region, "sts", "aws4_request"] = *credential.split('/').collect::<Vec<_>>() else {
+        let [key, day, region, "sts", "aws4_request"] = *credential.split('/').collect::<Vec<_>>() else {
             return Err("is not signed for STS");
         };
+        // A space or `=` here could make STS read another list of signed headers than the one checked above.
+        let is_word =
+            |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        if ![key, day, region].into_iter().all(is_word) {
+            return Err("has a malformed credential");
+        }
         if signature.len() != 64 || !signature.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Err("has no signature");
         }
