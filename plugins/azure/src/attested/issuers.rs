@@ -27,7 +27,8 @@ pub(crate) fn endpoint() -> Endpoint {
         .url(&format!("https://{HOST}"))
         .method("GET")
         .path(format!("{FOLDER}*"))
-        .cache_seconds(24 * 3600)
+        // An error page that comes with a 200 is cached too, and holds up every join for this long.
+        .cache_seconds(900)
         .quota(60, 32)
 }
 
