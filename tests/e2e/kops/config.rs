@@ -1,7 +1,10 @@
 //! `--kops-config`.
 
 use nodeseal_tests::azure::{Azure, Vm};
-use nodeseal_tests::{Ca, Cluster, Host, KeyKind, Outcome, Scratch, mock, nodeseal, paths, run};
+use nodeseal_tests::cloud::aws::Aws;
+use nodeseal_tests::cloud::{Instance, MockCloud};
+use nodeseal_tests::{Ca, Cluster, Door, Host, KeyKind, Outcome, Scratch};
+use nodeseal_tests::{certificate_request, mock, nodeseal, paths, run};
 use serde_json::{Value, json};
 
 use super::controller::{self, KEYPAIR_ID};
@@ -141,6 +144,30 @@ async fn serves_kops_client_and_follows_changes_to_the_file_and_the_key_folder()
     kops["server"]["certNames"] = json!(["kubelet"]);
     host.dir.write("kops.yaml", kops.to_string());
     refused_with("CertificateNotOffered").await;
+}
+
+#[tokio::test]
+async fn on_aws_admits_an_api_server_group_but_not_the_control_plane() {
+    let (cluster, aws) = (Cluster::shared().await, Aws::start().await);
+    let door = Door::start_with(|door| {
+        let address = door.host.join_address().ip().to_string();
+        let kops = controller::install(&door.host.dir, &cluster.ca, "aws", &address);
+        door.host.dir.write("kops.yaml", kops.to_string());
+        door.host.flags = vec!["--kops-config=kops.yaml".into()];
+        door.host.config["verifiers"] = json!([aws.verifier()]);
+        door.host.env = aws.host_env();
+    })
+    .await;
+    let join = async |machine: Instance| {
+        aws.list(&machine);
+        let body = serde_json::to_vec(&certificate_request(&["kubelet"])).unwrap();
+        door.post(&aws.keys(&machine).token(aws.url(), &body, 0), body).await
+    };
+    join(Instance::new("apiserver")).await.granted();
+    assert_eq!(
+        join(Instance { control_plane: true, ..Instance::new("aws") }).await.refused(403),
+        "NotAWorker"
+    );
 }
 
 pub(super) fn stage(cloud: &str) -> (Scratch, Value) {

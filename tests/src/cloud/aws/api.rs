@@ -93,7 +93,8 @@ fn described(machine: &Instance) -> Response<Bytes> {
     let (id, ipv6) = (instance_id(machine), machine.public_ipv6());
     let (private_name, public_name) = (private_dns_name(machine), public_dns_name(machine));
     let (code, state) = if machine.running { (16, "running") } else { (80, "stopped") };
-    let role = if machine.control_plane { "control-plane" } else { "node" };
+    let worker = if machine.name.starts_with("apiserver") { "apiserver" } else { "node" };
+    let role = if machine.control_plane { "control-plane" } else { worker };
     let body = format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <DescribeInstancesResponse xmlns="http://ec2.amazonaws.com/doc/2016-11-15/">

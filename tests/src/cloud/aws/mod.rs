@@ -22,7 +22,8 @@ pub const REGION: &str = "eu-west-1";
 pub const ROLE: &str = "nodes.demo.example";
 const ACCOUNT: &str = "123456789012";
 
-/// EC2 and STS at one address, and every instance's metadata service at another.
+/// EC2 and STS at one address, and every instance's metadata service at another. An instance whose name
+/// starts with `apiserver` is tagged as kOps tags the machines of an `APIServer` group.
 pub struct Aws {
     api: Server,
     metadata: Server,

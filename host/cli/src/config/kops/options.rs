@@ -101,7 +101,9 @@ impl Options {
         let skew = |seconds: Option<u32>| seconds.filter(|seconds| *seconds > 0).unwrap_or(300);
         let aws = aws.as_ref().map(|aws| {
             let names = if aws.names_by_ip { "ip" } else { "instance-id" };
-            json!({"region": aws.region, "nodesRoles": aws.nodes_roles, "nodeNames": names})
+            // `nodesRoles` also lists the roles of APIServer groups, whose machines join as workers do.
+            let tags = json!({"workerRoles": ["node", "apiserver"]});
+            json!({"region": aws.region, "nodesRoles": aws.nodes_roles, "nodeNames": names, "tags": tags})
         });
         let gce = gce.as_ref().map(|Gce { project, region, max_time_skew }| {
             let mut settings =
