@@ -11,10 +11,6 @@ use std::fs;
 use components::{Result, Workspace};
 
 fn main() {
-    // With its own copy of the unwinder, the binary needs no library but glibc's.
-    if std::env::var("TARGET").is_ok_and(|target| target.ends_with("linux-gnu")) {
-        println!("cargo::rustc-link-lib=static:+whole-archive,-bundle=gcc_eh");
-    }
     components::report(embed());
 }
 

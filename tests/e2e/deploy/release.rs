@@ -24,9 +24,11 @@ async fn the_archive_runs_a_join() {
     );
 
     let links = shell(&dir, "readelf --dynamic nodeseal | grep -E 'NEEDED|PATH'").await;
-    let is_glibc =
-        |line: &str| ["[libc.so.6]", "[libm.so.6]", "[ld-linux-"].iter().any(|it| line.contains(it));
-    assert!(links.lines().all(is_glibc), "{links}");
+    let system = ["[libc.so.6]", "[libm.so.6]", "[libgcc_s.so.1]", "[ld-linux-"];
+    assert!(links.lines().all(|line| system.iter().any(|it| line.contains(it))), "{links}");
+    // That of Amazon Linux 2023 and RHEL 9.
+    let glibc = shell(&dir, r"readelf --version-info nodeseal | grep -oP 'GLIBC_2\.\K\d+' | sort -nu").await;
+    assert!(glibc.lines().all(|minor| minor.parse::<u8>().unwrap() <= 34), "{glibc}");
 
     let config = json!({"verifiers": [{"plugin": "builtin:enrolled-key"}], "join": {}});
     let host = Host::new(cluster, config);
@@ -61,7 +63,10 @@ async fn the_images_own_files_run_check() {
         "find . -type f ! -name 'lib[cm].so.6' ! -name 'ld-linux-*' -printf '%f\\n' | LC_ALL=C sort",
     )
     .await;
-    assert_eq!(files, "LICENSE\nca-certificates.crt\ngroup\nnodeseal\nnsswitch.conf\npasswd\n");
+    assert_eq!(
+        files,
+        "LICENSE\nca-certificates.crt\ngroup\nlibgcc_s.so.1\nnodeseal\nnsswitch.conf\npasswd\n"
+    );
 
     assert_eq!(config["User"], "65532:65532");
     root.write("nodeseal.yaml", "{cluster: a.example, verifiers: [{plugin: builtin:enrolled-key}]}");
