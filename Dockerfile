@@ -5,7 +5,8 @@ WORKDIR /src
 COPY . .
 RUN cargo build --release --locked --package nodeseal \
     && strip target/release/nodeseal \
-    && deploy/image-root target/release/nodeseal /etc/ssl/certs/ca-certificates.crt /image
+    && deploy/image-root target/release/nodeseal /etc/ssl/certs/ca-certificates.crt /image \
+    && deploy/notices >/image/usr/share/licenses/nodeseal/NOTICES
 
 FROM scratch
 COPY --from=build /image /

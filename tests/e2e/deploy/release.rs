@@ -23,6 +23,12 @@ async fn the_archive_runs_a_join() {
         ["manifests", "Apache", "License"]
     );
 
+    // A crate of the host's, one of a plugin's, and a C library that a crate bundles.
+    let notices = dir.read("NOTICES");
+    for part in ["==== rustls v", "==== cel v", "---- aws-lc/LICENSE\n", "Permission is hereby granted"] {
+        assert!(notices.contains(part), "{part}");
+    }
+
     let links = shell(&dir, "readelf --dynamic nodeseal | grep -E 'NEEDED|PATH'").await;
     let system = ["[libc.so.6]", "[libm.so.6]", "[libgcc_s.so.1]", "[ld-linux-"];
     assert!(links.lines().all(|line| system.iter().any(|it| line.contains(it))), "{links}");
@@ -65,7 +71,7 @@ async fn the_images_own_files_run_check() {
     .await;
     assert_eq!(
         files,
-        "LICENSE\nca-certificates.crt\ngroup\nlibgcc_s.so.1\nnodeseal\nnsswitch.conf\npasswd\n"
+        "LICENSE\nNOTICES\nca-certificates.crt\ngroup\nlibgcc_s.so.1\nnodeseal\nnsswitch.conf\npasswd\n"
     );
 
     assert_eq!(config["User"], "65532:65532");
