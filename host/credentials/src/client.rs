@@ -4,9 +4,12 @@ use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
 use http::{HeaderMap, Request, StatusCode};
-use reqwest::{Certificate, ClientBuilder, RequestBuilder, redirect};
+use jiff::Timestamp;
+use jiff::fmt::rfc2822::DateTimeParser;
+use reqwest::{Certificate, ClientBuilder, RequestBuilder, Response, redirect};
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
@@ -96,22 +99,38 @@ impl Client {
 
 /// Sends a request and reads at most `max_bytes` of reply.
 pub async fn exchange(request: RequestBuilder, max_bytes: usize) -> Result<Reply, String> {
-    let too_large = || format!("its reply is larger than {} KiB", max_bytes >> 10);
     let mut response = request.send().await.map_err(explain)?;
-    if response.content_length().is_some_and(|length| length > max_bytes as u64) {
-        return Err(too_large());
-    }
-    let mut body = BytesMut::new();
-    while let Some(chunk) = response.chunk().await.map_err(explain)? {
-        if body.len() + chunk.len() > max_bytes {
-            return Err(too_large());
-        }
-        body.extend_from_slice(&chunk);
-    }
+    let body = read_body(&mut response, max_bytes as u64).await.map_err(explain)?;
+    let body = body.ok_or_else(|| format!("its reply is larger than {} KiB", max_bytes >> 10))?;
     // The originals would keep their connection's read buffer alive for as long as the reply is cached.
     let headers = response.headers().iter();
     let headers = headers.filter_map(|(name, value)| Some((name.clone(), value.as_bytes().try_into().ok()?)));
-    Ok(Reply { status: response.status(), headers: headers.collect(), body: body.freeze() })
+    Ok(Reply { status: response.status(), headers: headers.collect(), body: body.into() })
+}
+
+/// The whole body, or none if that is longer than `max_bytes`.
+pub async fn read_body(response: &mut Response, max_bytes: u64) -> reqwest::Result<Option<Vec<u8>>> {
+    let announced = response.content_length().unwrap_or(0);
+    if announced > max_bytes {
+        return Ok(None);
+    }
+    let mut body = Vec::with_capacity(announced as usize);
+    while let Some(chunk) = response.chunk().await? {
+        if (body.len() + chunk.len()) as u64 > max_bytes {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+/// The wait that a reply asks for, as seconds or a date (RFC 9110, section 10.2.3).
+pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    value.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = DateTimeParser::new().parse_timestamp(value).ok()?;
+        Some(date.duration_since(now).try_into().unwrap_or_default())
+    })
 }
 
 pub(crate) async fn ask_for_token(request: RequestBuilder) -> Result<Reply, String> {
@@ -137,7 +156,7 @@ fn read_roots(path: &Path) -> Result<Vec<Certificate>, String> {
 }
 
 /// Parses the URL of a server. Errors never quote it, since it may hold a password.
-pub fn parse_url(text: &str) -> Result<Url, String> {
+pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text)
         .map_err(|error| format!("this is not a URL such as https://api.example: {error}"))?;
     if !matches!(url.scheme(), "http" | "https") {
@@ -150,7 +169,7 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
 }
 
 /// Parses the URL, with any path, of a server that gets credentials or gives facts, and so needs TLS.
-pub fn parse_base(text: &str) -> Result<Url, String> {
+pub(crate) fn parse_base(text: &str) -> Result<Url, String> {
     let url = parse_url(text)?;
     require_tls(&url)?;
     if url.query().is_some() || url.fragment().is_some() {
@@ -182,7 +201,8 @@ fn builder() -> ClientBuilder {
         .pool_idle_timeout(IDLE_TIMEOUT)
 }
 
-fn is_loopback(url: &Url) -> bool {
+/// Whether a URL names this machine.
+pub fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
@@ -204,4 +224,25 @@ pub(crate) fn with_causes(error: &(dyn Error + 'static)) -> String {
 /// What is safe to quote of a server's words.
 fn first_line(text: &str) -> String {
     text.chars().take_while(|character| !character.is_control()).take(MAX_QUOTED_CHARACTERS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_both_forms_of_retry_after() {
+        let now = "2030-01-01T00:00:00Z".parse().unwrap();
+        let cases = [
+            ("3", Some(3)),
+            ("Tue, 01 Jan 2030 00:00:09 GMT", Some(9)),
+            ("Mon, 31 Dec 2029 00:00:00 GMT", Some(0)),
+            ("-1", None),
+            ("soon", None),
+        ];
+        for (value, seconds) in cases {
+            let headers = HeaderMap::from_iter([(RETRY_AFTER, value.parse().unwrap())]);
+            assert_eq!(retry_after(&headers, now), seconds.map(Duration::from_secs), "{value}");
+        }
+    }
 }

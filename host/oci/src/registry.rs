@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use nodeseal_credentials::client::{is_loopback, read_body};
 use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
 use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode, redirect};
 use serde::Deserialize;
-use url::{Host, Url};
+use url::Url;
 
 use crate::artifact::Descriptor;
 use crate::login::host_of;
@@ -142,27 +143,13 @@ async fn read(mut response: Response, limit: u64) -> Result<Option<Vec<u8>>, Err
         status @ (401 | 403) => return Err(Error::Refused(status)),
         _ => return Err(Error::Unavailable(format!("it answered {}", response.status()))),
     }
-    let mut body = Vec::with_capacity(response.content_length().unwrap_or(0).min(limit) as usize);
-    while let Some(chunk) = response.chunk().await.map_err(Error::unavailable)? {
-        if (body.len() + chunk.len()) as u64 > limit {
-            return Err(Error::LongAnswer(limit));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(Some(body))
+    let body = read_body(&mut response, limit).await.map_err(Error::unavailable)?;
+    body.map(Some).ok_or(Error::LongAnswer(limit))
 }
 
 /// Whether a registry may send the host on to a URL: only one on loopback may lead to plain HTTP, there.
 fn may_lead(registry: &Url, to: &Url) -> bool {
     to.scheme() == "https" || (is_loopback(registry) && is_loopback(to))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use http::StatusCode;
+use nodeseal_credentials::client::retry_after;
 use nodeseal_pki::{JoinProfile, NodeName};
 use tokio::time::{Instant, sleep, timeout};
 use url::Url;
@@ -174,7 +175,7 @@ impl<'a> Session<'a> {
 
         let reply = self.client.post(server, &token, body).await?;
         if reply.status != StatusCode::OK {
-            let retry_after = backoff::retry_after(&reply.headers, jiff::Timestamp::now());
+            let retry_after = retry_after(&reply.headers, jiff::Timestamp::now());
             return Err(AttemptError::Status { status: reply.status, text: reply.text(), retry_after });
         }
         serde_json::from_slice(&reply.body).map_err(AttemptError::Response)

@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use http::StatusCode;
-use http::header::RETRY_AFTER;
 use jiff::Timestamp;
+use nodeseal_credentials::client::retry_after;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
@@ -68,7 +68,7 @@ impl Pace {
 
     /// Pauses the endpoint if the reply asks for it. Requests then resume at the quota's rate, with no burst.
     pub(super) fn heed(&self, reply: &Reply) {
-        let asked = || retry_after(reply.headers.get(RETRY_AFTER)?.to_str().ok()?, Timestamp::now());
+        let asked = || retry_after(&reply.headers, Timestamp::now()).map(|pause| pause.min(MAX_PAUSE));
         let pause = match reply.status {
             StatusCode::TOO_MANY_REQUESTS => asked().or(Some(DEFAULT_PAUSE)),
             StatusCode::SERVICE_UNAVAILABLE => asked(),
@@ -106,18 +106,6 @@ impl Drop for Place<'_> {
     }
 }
 
-/// The header holds seconds or a date (RFC 9110, section 10.2.3).
-fn retry_after(header: &str, now: Timestamp) -> Option<Duration> {
-    let pause = match header.parse() {
-        Ok(seconds) => Duration::from_secs(seconds),
-        Err(_) => {
-            let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
-            date.duration_since(now).try_into().unwrap_or_default()
-        }
-    };
-    Some(pause.min(MAX_PAUSE))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -137,16 +125,10 @@ mod tests {
     }
 
     #[test]
-    fn reads_retry_after_as_seconds_or_a_date_up_to_a_minute() {
-        let now = "2026-01-05T10:00:00Z".parse().unwrap();
-        for (header, seconds) in [
-            ("17", Some(17)),
-            ("86400", Some(60)),
-            ("Mon, 05 Jan 2026 10:00:30 GMT", Some(30)),
-            ("Mon, 05 Jan 2026 09:00:00 GMT", Some(0)),
-            ("soon", None),
-        ] {
-            assert_eq!(retry_after(header, now), seconds.map(Duration::from_secs), "{header}");
-        }
+    fn pauses_for_a_minute_at_most() {
+        let pace = Pace::new(None, Duration::ZERO);
+        let headers = [(http::header::RETRY_AFTER, 86400.into())].into_iter().collect();
+        pace.heed(&Reply { status: StatusCode::TOO_MANY_REQUESTS, headers, body: Default::default() });
+        assert!((MAX_PAUSE / 2..=MAX_PAUSE).contains(&pace.wait_behind(0)));
     }
 }
