@@ -10,7 +10,7 @@ mod estate;
 mod events;
 mod json;
 mod lease;
-mod listed_node;
+mod node;
 mod owner;
 mod permission;
 mod raw;
@@ -27,7 +27,7 @@ pub use estate::{Change, Estate, Kind, Lag};
 pub use events::{Events, Severity};
 pub use json::Fields;
 pub use lease::Lease;
-pub use listed_node::ListedNode;
+pub use node::RegisteredNode;
 pub use owner::Owner;
 pub use permission::Permission;
 pub use record::{

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestSpec};
 use kube::api::ObjectMeta;
-use nodeseal_cluster::{Freshness, ListedNode, View};
+use nodeseal_cluster::{Freshness, RegisteredNode, View};
 use nodeseal_decision::{Corridor, Door, Judgement, Reason, Signers};
 use nodeseal_pki::{NODES_GROUP, NodeName, PrivateKey, Usage};
 use serde::Serialize;
@@ -49,7 +49,7 @@ pub(super) enum Verdict {
 const PATIENCE: Duration = Duration::from_mins(5);
 
 impl Forecaster {
-    pub(super) async fn forecast(self: Arc<Self>, node: ListedNode) -> Forecast {
+    pub(super) async fn forecast(self: Arc<Self>, node: RegisteredNode) -> Forecast {
         let (dns_names, addresses) = node.serving_names();
         let (dns_names, addresses) = (Vec::from_iter(dns_names), Vec::from_iter(addresses));
         let (verdict, Reason { code, message }) = match self.request(node.name(), &dns_names, &addresses) {

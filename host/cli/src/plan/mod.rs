@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
-use nodeseal_cluster::{Caches, Freshness, ListedNode, View};
+use nodeseal_cluster::{Caches, Freshness, RegisteredNode, View};
 use nodeseal_decision::{Audit, Authorities, Corridor, Signer, Signers, Verifiers};
 use nodeseal_pki::{NodeName, PrivateKey};
 use prometheus_client::registry::Registry;
@@ -91,7 +91,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 async fn corridor(setup: &Setup, serving: &Signer) -> Result<Arc<Corridor>, Mistake> {
     let clusters = connect(&setup.file).await?;
-    let wants = Verifiers::wants(&setup.verifiers).chain(serving.wants()).chain([ListedNode::want()]);
+    let wants = Verifiers::wants(&setup.verifiers).chain(serving.wants()).chain([RegisteredNode::want()]);
     Ok(Arc::new(Corridor {
         reserved: reserved_names(&setup.file, &clusters)?,
         caches: Caches::new(clusters, wants.collect()).at("kubernetes.others")?,
@@ -108,7 +108,7 @@ async fn forecast(
 ) -> anyhow::Result<Vec<Forecast>> {
     let caches = &forecaster.corridor.caches;
     caches.freeze().await.context("cannot list the cluster")?;
-    let mut nodes = ListedNode::seen_by(&View::new(caches, Freshness::Cached, None)).await?;
+    let mut nodes = RegisteredNode::seen_by(&View::new(caches, Freshness::Cached, None)).await?;
     for name in only {
         ensure!(nodes.iter().any(|node| node.name() == name.as_str()), "there is no Node {name}");
     }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use nodeseal_cluster::View;
+use nodeseal_cluster::{RegisteredNode, View};
 use nodeseal_pki::{NODES_GROUP, NodeName, Usage};
 use nodeseal_sandbox::wit;
 
 use super::Signer;
 use super::filed::Filed;
 use super::standing::Standing;
-use crate::limits::{Forbidden, KubeletSigner, RegisteredNode};
+use crate::limits::{Forbidden, KubeletSigner};
 use crate::policies::Denial;
 use crate::{Allowance, Corridor, Refusal, Voter};
 

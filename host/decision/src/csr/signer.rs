@@ -3,13 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use nodeseal_cluster::{Permission, Want};
+use nodeseal_cluster::{Permission, RegisteredNode, Want};
 use nodeseal_pki::DnsName;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::SecretScope;
-use crate::limits::{KubeletSigner, RegisteredNode, client_cas};
+use crate::limits::{KubeletSigner, client_cas};
 use crate::{Joins, Mode, Voter};
 
 /// What nodeseal does with the requests to one signer.

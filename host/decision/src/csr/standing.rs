@@ -2,12 +2,12 @@
 
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::ResourceExt;
-use nodeseal_cluster::{Freshness, JoinRequest, NodeIdentity, RecordSpec, Source, View};
+use nodeseal_cluster::{Freshness, JoinRequest, NodeIdentity, RecordSpec, RegisteredNode, Source, View};
 use nodeseal_pki::{Draft, MAX_NAMES, NodeName, San};
 use nodeseal_sandbox::wit::MachineId;
 
 use crate::facts::Facts;
-use crate::limits::{RegisteredNode, ban_on};
+use crate::limits::ban_on;
 use crate::policies::Denial;
 use crate::verifiers::Whereabouts;
 use crate::{Corridor, Reason, Refusal, Trail};

@@ -1,13 +1,12 @@
 //! Whether a machine may take its name.
 
 use kube::ResourceExt;
-use nodeseal_cluster::{RecordSpec, Source, View};
+use nodeseal_cluster::{RecordSpec, RegisteredNode, Source, View};
 use nodeseal_pki::NodeName;
 use nodeseal_sandbox::wit::MachineId;
 
 use crate::RefusalKind::{AlreadyRunning, Retry};
 use crate::facts::Facts;
-use crate::limits::RegisteredNode;
 use crate::verifiers::Whereabouts;
 use crate::{Refusal, Trail, Verifiers};
 

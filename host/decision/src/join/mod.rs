@@ -12,7 +12,8 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use nodeseal_cluster::{
-    Freshness, JoinRequest, NodeIdentity, Permission, RecordSpec, Refusals, Source, SpentToken, View, Want,
+    Freshness, JoinRequest, NodeIdentity, Permission, RecordSpec, Refusals, RegisteredNode, Source,
+    SpentToken, View, Want,
 };
 use nodeseal_pki::{Issued, JoinProfile, KeyType, NodeName, PublicKey, San, Subject};
 use nodeseal_sandbox::wit;
@@ -22,7 +23,7 @@ pub use self::referral::{NodeRequest, Referral};
 pub(crate) use self::replay::TOKEN_SPENT;
 use crate::RefusalKind::{AlreadyRunning, Denied, Malformed, Retry};
 use crate::facts::Facts;
-use crate::limits::{RegisteredNode, ban_on};
+use crate::limits::ban_on;
 use crate::policies::{Vote, poll};
 use crate::{Corridor, KeypairIds, Permit, Reason, Refusal, ReservedNames, Trail, Voter, briefing};
 

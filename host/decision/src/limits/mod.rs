@@ -4,12 +4,10 @@ mod allowance;
 mod ban;
 pub(crate) mod client_cas;
 mod kubelet;
-mod node;
 mod reserved;
 
 pub use allowance::Allowance;
 pub(crate) use ban::ban_on;
 pub(crate) use kubelet::KubeletSigner;
-pub(crate) use node::RegisteredNode;
 pub(crate) use reserved::{Forbidden, is_unicast_beyond_link};
 pub use reserved::{Reservation, ReservedNames};

@@ -8,13 +8,12 @@ use std::str::FromStr;
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
-use nodeseal_cluster::{Error, Freshness, Key, View, Want};
+use nodeseal_cluster::{Error, Freshness, Key, RegisteredNode, View, Want};
 use nodeseal_pki::{DnsName, NameError, San};
 use nodeseal_sandbox::wit::ResourceType;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::RegisteredNode;
 use crate::facts::Facts;
 
 /// The reserved names that the configuration determines.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodeseal_cluster::ListedNode;
+use nodeseal_cluster::RegisteredNode;
 use nodeseal_pki::{MAX_NAMES, NodeName, San};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,7 +30,7 @@ impl Candidate {
     }
 
     /// None for a Node with a label of over 63 characters in its name, which no certificate can carry.
-    pub(super) fn of(node: &ListedNode) -> Option<Self> {
+    pub(super) fn of(node: &RegisteredNode) -> Option<Self> {
         let mut candidate = Self::named(node.name().parse().ok()?);
         candidate.provider_id = node.provider_id().map(str::to_owned);
         let (dns_names, addresses) = node.serving_names();

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use futures::{StreamExt, stream};
-use nodeseal_cluster::{Connection, ListedNode, Records};
+use nodeseal_cluster::{Connection, Records, RegisteredNode};
 use nodeseal_pki::NodeName;
 
 use self::candidate::Candidate;
@@ -51,9 +51,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (candidates, replace) = match listed {
         Some(candidates) => (candidates, Replace::Adopted),
         // A node that was adopted once does not get to amend its own record.
-        None => {
-            (ListedNode::list(&client).await?.iter().filter_map(Candidate::of).collect(), Replace::Nothing)
-        }
+        None => (
+            RegisteredNode::list(&client).await?.iter().filter_map(Candidate::of).collect(),
+            Replace::Nothing,
+        ),
     };
     for name in &args.only {
         ensure!(

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, ResourceExt};
 use nodeseal_cluster::{
-    Error, ListedNode, NodeIdentity, RecordSpec, Records, Refusals, RefusedJoin, bounded,
+    Error, NodeIdentity, RecordSpec, Records, Refusals, RefusedJoin, RegisteredNode, bounded,
 };
 use nodeseal_pki::NodeName;
 use serde::Serialize;
@@ -145,7 +145,7 @@ async fn holders(client: &Client, term: &str) -> Result<Vec<NodeName>, Error> {
         records.sort_by_key(|record| Reverse(record.spec.last_join));
         return Ok(records.iter().filter_map(|record| record.name_any().parse().ok()).collect());
     }
-    let nodes = ListedNode::list(client).await?.into_iter().filter(|node| {
+    let nodes = RegisteredNode::list(client).await?.into_iter().filter(|node| {
         let (names, addresses) = node.serving_names();
         is_id(node.provider_id())
             || names.contains(term)

@@ -1,26 +1,31 @@
-//! Nodes as they describe themselves.
+//! The little that the host itself reads from a Node.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use k8s_openapi::api::core::v1::Node;
 use kube::Client;
+use nodeseal_pki::{NodeName, San};
 use nodeseal_sandbox::wit::ResourceType;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use crate::{Error, View, Want};
+use crate::{Error, Permission, View, Want};
 
-/// What a Node says of itself. Its kubelet can write all of it.
+/// A Node. Its kubelet can write all that is here but the control plane's label.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ListedNode {
+pub struct RegisteredNode {
     metadata: Metadata,
     spec: Spec,
     status: Status,
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct Metadata {
     name: String,
+    labels: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
@@ -32,7 +37,15 @@ struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Status {
+    conditions: Vec<Condition>,
     addresses: Vec<Address>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -42,8 +55,21 @@ struct Address {
     address: String,
 }
 
-impl ListedNode {
-    /// A cache of Nodes with the parts that are read here.
+impl RegisteredNode {
+    /// NodeRestriction keeps a kubelet from giving itself this label.
+    pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
+
+    /// What [`RegisteredNode::read`] takes.
+    pub fn permission() -> Permission {
+        Permission::new("", "nodes", &["get"])
+    }
+
+    /// Always live and whole: a plugin's cache of Nodes may lack the parts that matter here.
+    pub async fn read(name: &NodeName, view: &View) -> Result<Option<Self>, Error> {
+        view.get_whole::<Node, _>(name.as_str()).await
+    }
+
+    /// A cache of Nodes with their names, labels, provider IDs and addresses.
     pub fn want() -> Want {
         let resource = ResourceType { cluster: None, api_version: "v1".into(), plural: "nodes".into() };
         let fields = vec!["spec.providerID".to_owned(), "status.addresses".to_owned()];
@@ -83,6 +109,21 @@ impl ListedNode {
             }
         }
         (dns_names, addresses)
+    }
+
+    /// Whether its `Ready` condition holds.
+    pub fn is_ready(&self) -> bool {
+        self.status
+            .conditions
+            .iter()
+            .any(|condition| condition.r#type == "Ready" && condition.status == "True")
+    }
+
+    /// Whether it is a control-plane node and goes by this name or address.
+    pub fn is_control_plane_at(&self, name: &San) -> bool {
+        let mut own = self.status.addresses.iter().map(|entry| &entry.address).chain([&self.metadata.name]);
+        self.metadata.labels.contains_key(Self::CONTROL_PLANE_LABEL)
+            && own.any(|own| own.parse::<San>().is_ok_and(|own| own == *name))
     }
 
     fn parse(json: &str) -> Result<Self, Error> {
