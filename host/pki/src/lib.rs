@@ -29,7 +29,10 @@ pub use draft::{Checked, Draft, DraftError, MAX_NAMES, Usage};
 pub use key::{KeyError, KeyType, PrivateKey, PublicKey};
 pub use kubelet_request::UnwritableRequest;
 pub use name::{DnsName, NameError, NodeName, San};
-pub use profile::{CLUSTER_CA, JOIN_CA, JoinProfile, UnknownProfile};
+pub use profile::{
+    CLUSTER_CA, JOIN_CA, JoinProfile, KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER, UnknownProfile,
+    join_server_name,
+};
 pub use request::{RequestError, SigningRequest};
 pub use service::ServiceCa;
 pub use signer::{Signer, SignerError};

@@ -1,4 +1,4 @@
-//! The five certificates that a node can ask for when it joins, as kOps defines them.
+//! The five certificates that a node can ask for when it joins, as kOps defines them, and who signs them.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -15,6 +15,17 @@ pub const CLUSTER_CA: &str = "kubernetes-ca";
 
 /// The name of the authority for the join server's own TLS, where that is not to be the cluster's.
 pub const JOIN_CA: &str = "join-ca";
+
+/// Kubernetes's signer of a kubelet's client certificate.
+pub const KUBELET_CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+
+/// Kubernetes's signer of a kubelet's serving certificate.
+pub const KUBELET_SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
+
+/// The name that nodes expect in the join server's certificate.
+pub fn join_server_name(cluster: &str) -> String {
+    format!("kops-controller.internal.{cluster}")
+}
 
 /// A certificate of the join protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema)]

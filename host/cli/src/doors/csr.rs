@@ -8,6 +8,7 @@ use futures::future::{BoxFuture, join_all};
 use nodeseal_cluster::{Lease, NodeIdentity, Permission, Want};
 use nodeseal_controllers::csr::Controller;
 use nodeseal_decision::{Authorities, Mode, Signer, SignerName, Signers};
+use nodeseal_pki::KUBELET_CLIENT_SIGNER;
 use nodeseal_sandbox::Runtime;
 
 use super::{Door, Host, Ready};
@@ -50,7 +51,7 @@ async fn signer(
             "no policy may choose the CA of a kubernetes.io/ signer; use `authority`",
         );
     }
-    if !config.bootstrap_groups.is_empty() && name.as_str() != "kubernetes.io/kube-apiserver-client-kubelet" {
+    if !config.bootstrap_groups.is_empty() && name.as_str() != KUBELET_CLIENT_SIGNER {
         return mistake(
             "bootstrapGroups",
             "only kubernetes.io/kube-apiserver-client-kubelet has this key; remove it",

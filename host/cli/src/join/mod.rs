@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use nodeseal_join::callback;
 use nodeseal_join::node::{Join, Outcome, Server, Trust};
-use nodeseal_pki::JoinProfile;
+use nodeseal_pki::{JoinProfile, join_server_name};
 use url::Url;
 
 use self::identity::IdentityArgs;
@@ -92,8 +92,7 @@ impl Args {
             self.certificates.push(JoinProfile::Kubelet);
             self.certificates.extend((!serves_later).then_some(JoinProfile::KubeletServer));
         }
-        let server_name =
-            self.server_name.unwrap_or_else(|| format!("kops-controller.internal.{}", self.cluster));
+        let server_name = self.server_name.unwrap_or_else(|| join_server_name(&self.cluster));
         if self.servers.is_empty() {
             self.servers.push(server_name.parse().context("--server-name")?);
         }

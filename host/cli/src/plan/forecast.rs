@@ -10,10 +10,8 @@ use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateS
 use kube::api::ObjectMeta;
 use nodeseal_cluster::{Freshness, RegisteredNode, View};
 use nodeseal_decision::{Corridor, Door, Judgement, Reason, Signers};
-use nodeseal_pki::{NODES_GROUP, NodeName, PrivateKey, Usage};
+use nodeseal_pki::{KUBELET_SERVING_SIGNER, NODES_GROUP, NodeName, PrivateKey, Usage};
 use serde::Serialize;
-
-pub(super) const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
 
 pub(super) struct Forecaster {
     pub(super) corridor: Arc<Corridor>,
@@ -74,7 +72,7 @@ impl Forecaster {
         let node: NodeName = node.parse()?;
         let spec = CertificateSigningRequestSpec {
             request: ByteString(self.key.kubelet_request(&node, dns_names, addresses)?.into_bytes()),
-            signer_name: SERVING_SIGNER.to_owned(),
+            signer_name: KUBELET_SERVING_SIGNER.to_owned(),
             usages: Some(
                 [Usage::DigitalSignature, Usage::ServerAuth].map(|usage| usage.as_str().into()).into(),
             ),

@@ -16,11 +16,11 @@ use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use nodeseal_cluster::{Caches, Freshness, RegisteredNode, View};
 use nodeseal_decision::{Audit, Authorities, Corridor, Signer, Signers, Verifiers};
-use nodeseal_pki::{NodeName, PrivateKey};
+use nodeseal_pki::{KUBELET_SERVING_SIGNER, NodeName, PrivateKey};
 use prometheus_client::registry::Registry;
 use serde::Serialize;
 
-use self::forecast::{Forecast, Forecaster, SERVING_SIGNER, Verdict};
+use self::forecast::{Forecast, Forecaster, Verdict};
 use self::progress::Progress;
 use self::rivals::Survey;
 use crate::config::{self, At, Mistake};
@@ -63,9 +63,9 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let (file, kubernetes) = (&setup.file, &setup.file.config.kubernetes);
     let all: Vec<_> = setup.doors.iter().flat_map(|door| door.signers()).cloned().collect();
-    let serving = all.iter().find(|signer| signer.name.as_str() == SERVING_SIGNER);
+    let serving = all.iter().find(|signer| signer.name.as_str() == KUBELET_SERVING_SIGNER);
     let serving = serving.with_context(|| {
-        format!("{} has nothing to plan; add {SERVING_SIGNER} under `signers`", args.config)
+        format!("{} has nothing to plan; add {KUBELET_SERVING_SIGNER} under `signers`", args.config)
     })?;
     let corridor = corridor(&setup, serving).await.map_err(|mistake| file.explain(mistake))?;
 

@@ -8,9 +8,8 @@ use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use nodeseal_cluster::{Error, bounded};
 use nodeseal_decision::{Mode, Signer};
+use nodeseal_pki::KUBELET_SERVING_SIGNER;
 use serde::Serialize;
-
-use super::forecast::SERVING_SIGNER;
 
 #[derive(Default, Serialize)]
 pub(super) struct Survey {
@@ -88,7 +87,7 @@ async fn entitled(client: &Client, signers: &[&Signer], home: &str) -> Result<Ve
         for (signer, (role, verb, _)) in
             signers.iter().flat_map(|it| duties(it).map(|duty| (it.name.as_str(), duty)))
         {
-            let is_client_approver = role == "approver" && signer != SERVING_SIGNER;
+            let is_client_approver = role == "approver" && signer != KUBELET_SERVING_SIGNER;
             let by =
                 if is_client_approver && AUTO_APPROVED.iter().any(|right| grants("create", right, signer)) {
                     "kube-controller-manager, for "

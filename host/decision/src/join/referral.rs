@@ -10,7 +10,9 @@ use k8s_openapi::api::certificates::v1::{
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 use nodeseal_cluster::{Connection, JoinRequest, Permission, bounded};
-use nodeseal_pki::{Checked, Issued, NodeName, RequestError, SigningRequest};
+use nodeseal_pki::{
+    Checked, Issued, KUBELET_CLIENT_SIGNER as SIGNER, NodeName, RequestError, SigningRequest,
+};
 use tokio::time::{Instant, sleep};
 
 use crate::RefusalKind::{Malformed, Retry};
@@ -35,7 +37,6 @@ pub struct Referral {
     pub(super) note: JoinRequest,
 }
 
-const SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 const ENDINGS: [&str; 2] = ["Denied", "Failed"];
 /// Short of the join's own deadline, so that the refusal can name the cause.
 const PATIENCE: Duration = Duration::from_secs(8);

@@ -1,6 +1,8 @@
 //! The profiles of the kubelet's two signers, as kube-controller-manager enforces them when it signs.
 
-use nodeseal_pki::{Draft, NODES_GROUP, NodeName, Subject, Usage};
+use nodeseal_pki::{
+    Draft, KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER, NODES_GROUP, NodeName, Subject, Usage,
+};
 
 use crate::policies::Denial;
 
@@ -13,8 +15,8 @@ pub(crate) enum KubeletSigner {
 impl KubeletSigner {
     pub(crate) fn named(signer: &str) -> Option<Self> {
         match signer {
-            "kubernetes.io/kubelet-serving" => Some(Self::Serving),
-            "kubernetes.io/kube-apiserver-client-kubelet" => Some(Self::Client),
+            KUBELET_SERVING_SIGNER => Some(Self::Serving),
+            KUBELET_CLIENT_SIGNER => Some(Self::Client),
             _ => None,
         }
     }

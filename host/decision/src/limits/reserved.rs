@@ -9,7 +9,7 @@ use ipnet::IpNet;
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use nodeseal_cluster::{Error, Freshness, Key, RegisteredNode, View, Want};
-use nodeseal_pki::{DnsName, NameError, San};
+use nodeseal_pki::{DnsName, NameError, San, join_server_name};
 use nodeseal_sandbox::wit::ResourceType;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -69,7 +69,7 @@ impl ReservedNames {
             format!("*.svc.{cluster_domain}"),
             format!("api.{cluster}"),
             format!("api.internal.{cluster}"),
-            format!("kops-controller.internal.{cluster}"),
+            join_server_name(cluster.as_str()),
         ];
         // One that is too long to parse is too long for anyone to ask for.
         let built_in = built_in.iter().filter_map(|text| text.parse().ok());

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use nodeseal_decision::RefusalKind::Retry;
 use nodeseal_decision::{Corridor, Joins, Refusal};
-use nodeseal_pki::{Certificate, DnsName, JoinProfile, PrivateKey, San, Usage};
+use nodeseal_pki::{Certificate, DnsName, JoinProfile, PrivateKey, San, Usage, join_server_name};
 use rustls::ServerConfig;
 use rustls::server::NoServerSessionStorage;
 use tokio_util::sync::CancellationToken;
@@ -87,7 +87,7 @@ impl Server {
             match identity {
                 Identity::Given(chain, key) => OwnCertificate::given(&chain, &key),
                 Identity::Issued(mut names) => {
-                    names.extend(format!("kops-controller.internal.{cluster}").parse::<San>());
+                    names.extend(join_server_name(cluster.as_str()).parse::<San>());
                     OwnCertificate::issued("kops-controller", names, Usage::ServerAuth, earlier(0), corridor)
                         .await
                 }

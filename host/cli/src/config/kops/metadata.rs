@@ -1,7 +1,7 @@
 //! Settings that are not in kops-controller's file, because it asks its machine's metadata service.
 
 use anyhow::Context;
-use nodeseal_join::node::cloud::Metadata;
+use nodeseal_join::node::cloud::{Metadata, Scaleway};
 use serde_json::{Map, Value, json};
 use tokio::sync::OnceCell;
 use url::Url;
@@ -52,7 +52,7 @@ const AZURE: Service = Service {
 };
 
 const SCALEWAY: Service = Service {
-    url: "http://169.254.42.42",
+    url: Scaleway::METADATA_URL,
     path: "/conf?format=json",
     headers: &[],
     answers: &[Answer {

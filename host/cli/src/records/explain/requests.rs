@@ -7,7 +7,7 @@ use k8s_openapi::api::events::v1::Event;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use nodeseal_cluster::{Error, bounded};
-use nodeseal_pki::{NodeName, SigningRequest};
+use nodeseal_pki::{KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER, NodeName, SigningRequest};
 use serde::Serialize;
 
 pub(super) struct Requests {
@@ -36,7 +36,7 @@ pub(super) enum State {
     Failed,
 }
 
-const SIGNERS: [&str; 2] = ["kubernetes.io/kube-apiserver-client-kubelet", "kubernetes.io/kubelet-serving"];
+const SIGNERS: [&str; 2] = [KUBELET_CLIENT_SIGNER, KUBELET_SERVING_SIGNER];
 
 impl Requests {
     pub(super) async fn list(client: &Client) -> Result<Self, Error> {
