@@ -1,21 +1,23 @@
 //! `NodeIdentity`: what is known about a node from sources that the node cannot write.
 
+mod api;
+mod lookup;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::ObjectMeta;
 use kube::core::ClusterResourceScope;
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Resource, ResourceExt};
 use nodeseal_pki::{DnsName, NodeName, San};
 use nodeseal_sandbox::wit::ResourceType;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::json::path;
-use crate::{Error, Freshness, Key, Permission, View, Want, bounded, revision};
+pub use self::api::Records;
+use crate::{Permission, Want};
 
 /// The CustomResourceDefinition, as YAML.
 pub const RECORD_CRD: &str = include_str!("record.yaml");
@@ -142,10 +144,6 @@ pub struct Ban {
     pub time: Option<Timestamp>,
 }
 
-/// Reads and writes records on the API server.
-#[derive(Clone)]
-pub struct Records(Api<NodeIdentity>);
-
 const PLURAL: &str = "nodeidentities";
 /// The admission policy is evaluated only for records with this label.
 const BANNED: &str = "nodeseal.dev/banned";
@@ -228,120 +226,6 @@ impl Source {
             Self::Lookup => "lookup",
             Self::Adopt => "adopt",
         }
-    }
-}
-
-impl View {
-    /// A node's record.
-    pub async fn record(&self, node: &NodeName) -> Result<Option<NodeIdentity>, Error> {
-        self.get_as(&RESOURCE, Key::new(None, node.as_str())).await
-    }
-
-    /// The records of one machine, whatever their names. Its instance ID decides; where either side has none,
-    /// as in an adopted record, the provider ID does, which clouds spell in several cases.
-    pub async fn records_of_machine(
-        &self,
-        instance_id: Option<&str>,
-        provider_id: Option<&str>,
-    ) -> Result<Vec<NodeIdentity>, Error> {
-        let mut found = BTreeSet::new();
-        for (field, id) in [("instanceID", instance_id), ("providerID", provider_id)] {
-            if let Some(id) = id {
-                found.extend(self.having(&RESOURCE, path(["spec", field]), id).await?);
-            }
-        }
-        let malformed = |source| Error::Malformed { object: "a record of the same machine".into(), source };
-        let records = found.iter().map(|json| serde_json::from_str(json).map_err(malformed));
-        let mut records = records.collect::<Result<Vec<NodeIdentity>, _>>()?;
-        records.retain(|record| {
-            record.spec.instance_id.as_deref().zip(instance_id).is_none_or(|(theirs, ours)| theirs == ours)
-        });
-        Ok(records)
-    }
-
-    /// Each cached record that has one of these names or addresses, or is named so, with that name.
-    pub async fn records_naming(&self, names: &BTreeSet<San>) -> Result<Vec<(San, NodeIdentity)>, Error> {
-        // Unsubscribed, or a change to any record would wake the reader.
-        let all = View::new(&self.caches, Freshness::Cached, None).list(&RESOURCE, None, &[]).await?;
-        let (mut found, malformed) =
-            (Vec::new(), |source| Error::Malformed { object: "a record".into(), source });
-        let texts: BTreeSet<_> = names.iter().map(San::to_string).collect();
-        // Few records hold one of these strings at all, and looking for them is far cheaper than parsing.
-        for json in all.iter().filter(|json| json.split('"').any(|text| texts.contains(text))) {
-            let record: NodeIdentity = serde_json::from_str(json).map_err(malformed)?;
-            let mut held = record.spec.names().into_iter().chain(record.name_any().parse());
-            if let Some(name) = held.find(|name| names.contains(name)) {
-                found.push((name, record));
-            }
-        }
-        Ok(found)
-    }
-
-    /// Waits until the cache shows this write. It then shows every earlier one too, so an absence in it
-    /// is as good as a live read, at no cost to the API server.
-    pub async fn catch_up_with(&self, written: &NodeIdentity) -> Result<(), Error> {
-        self.catch_up(&RESOURCE, revision(written)).await
-    }
-}
-
-impl Records {
-    /// The records of one cluster.
-    pub fn new(client: Client) -> Self {
-        Self(Api::all(client))
-    }
-
-    /// One record.
-    pub async fn get(&self, node: &NodeName) -> Result<Option<NodeIdentity>, Error> {
-        match bounded(self.0.get(node.as_str())).await {
-            Err(error) if error.is_absent() => Ok(None),
-            found => found.map(Some).map_err(|error| error.about(PLURAL)),
-        }
-    }
-
-    /// Every record, by name.
-    pub async fn list(&self) -> Result<Vec<NodeIdentity>, Error> {
-        Ok(bounded(self.0.list(&ListParams::default())).await.map_err(|error| error.about(PLURAL))?.items)
-    }
-
-    /// Stores a record, unless the stored one has changed since this one was read or found absent.
-    pub async fn put(&self, record: &NodeIdentity) -> Result<NodeIdentity, Error> {
-        let (name, params, mut record) = (record.name_any(), PostParams::default(), Cow::Borrowed(record));
-        if record.is_mislabelled() {
-            let (value, labels) = (record.ban_label(), record.to_mut().labels_mut());
-            labels.remove(BANNED);
-            labels.extend(value.map(|value| (BANNED.to_owned(), value.to_owned())));
-        }
-        let record = record.as_ref();
-        let written = match record.metadata.resource_version {
-            Some(_) => bounded(self.0.replace(&name, &params, record)).await,
-            None => bounded(self.0.create(&params, record)).await,
-        };
-        written.map_err(|error| write_error(error, &name))
-    }
-
-    /// Mends its label, unless it has changed since it was read. Whoever applied the ban keeps the sole
-    /// ownership of its fields, and so can take it away again.
-    pub async fn relabel(&self, record: &NodeIdentity) -> Result<(), Error> {
-        let (name, labels) = (record.name_any(), json!({BANNED: record.ban_label()}));
-        let patch = json!({"metadata": {"resourceVersion": record.resource_version(), "labels": labels}});
-        let patched = bounded(self.0.patch(&name, &PatchParams::default(), &Patch::Merge(patch))).await;
-        patched.map(drop).map_err(|error| write_error(error, &name))
-    }
-
-    /// Deletes a record, unless it has changed since it was read.
-    pub async fn delete(&self, record: &NodeIdentity) -> Result<(), Error> {
-        let name = record.name_any();
-        let unchanged = Preconditions { resource_version: record.resource_version(), uid: record.uid() };
-        let deleted = bounded(self.0.delete(&name, &DeleteParams::default().preconditions(unchanged))).await;
-        deleted.map(drop).map_err(|error| write_error(error, &name))
-    }
-}
-
-fn write_error(error: Error, name: &str) -> Error {
-    if error.is_conflict() || error.is_absent() {
-        Error::Conflict(format!("the record of {name}"))
-    } else {
-        error.about(PLURAL)
     }
 }
 

@@ -5,7 +5,8 @@ use nodeseal_sandbox::wit::ObjectName;
 use nodeseal_sandbox::wit::provisioner::{BindingSubject, Role, RoleBinding};
 use serde_json::{Value, json};
 
-use super::limits::{Admitted, Limits, RBAC, key, role_ref, spell};
+use super::bindable::{role_ref, spell};
+use super::limits::{Admitted, Limits, RBAC, key};
 
 pub(super) const FIELDS: &[&str] = &["roleRef", "subjects"];
 const KIND: Kind = Kind::ROLE_BINDING;

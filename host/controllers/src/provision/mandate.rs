@@ -5,8 +5,9 @@ use nodeseal_decision::Mode;
 use nodeseal_sandbox::wit::provisioner::Watch;
 use nodeseal_sandbox::{Failure, Plugin, Provisioner};
 
+use super::bindable::{BindableRole, SubjectPattern};
 use super::bindings;
-use super::limits::{BindableRole, Limits, SubjectPattern};
+use super::limits::Limits;
 use crate::serving::{ServingConfig, Terms};
 
 /// A provisioner, with the kinds that it watches and the limits that it works within.

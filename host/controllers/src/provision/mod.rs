@@ -1,5 +1,6 @@
 //! The provisioning controller: gives each watched object what its plugin says that it needs.
 
+mod bindable;
 mod bindings;
 mod certificates;
 mod limits;
@@ -19,7 +20,7 @@ use nodeseal_decision::{Corridor, Door, Mode};
 use nodeseal_pki::DnsName;
 use parking_lot::Mutex;
 
-pub use self::limits::{BindableRole, SubjectPattern};
+pub use self::bindable::{BindableRole, SubjectPattern};
 pub use self::mandate::{Grant, Mandate, MandateError};
 pub use self::metrics::ProvisionMetrics;
 use self::pass::Pass;

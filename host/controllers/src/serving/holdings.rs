@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 
 use super::bundle::Edit;
 use super::leaf::{BUNDLE_KEY, KeyPair};
+use super::mounts::mount;
 use super::record::{SECRET, entry, put};
 use super::targets::{Choice, Site, TargetKind};
-use super::workload::{self, Deployment};
+use super::workload::Deployment;
 use super::{Asker, Error, Order, Serving, access};
 
 /// Proof that each place which an order needs is empty or ours.
@@ -150,7 +151,7 @@ impl<'a> Holdings<'a> {
     fn mounting(&self, issuer: &Certificate) -> Option<impl Fn(&mut Value)> {
         let (wanted, hashes) =
             (self.order.workload.as_ref()?, self.pair.as_ref()?.hashes(self.order, issuer));
-        Some(move |template: &mut Value| workload::mount(template, wanted, &self.order.secret, &hashes))
+        Some(move |template: &mut Value| mount(template, wanted, &self.order.secret, &hashes))
     }
 
     /// Lets the garbage collector take an object along with the asking one, even if nodeseal is gone.

@@ -11,6 +11,7 @@ mod error;
 mod holdings;
 mod leaf;
 mod metrics;
+mod mounts;
 mod name;
 mod order;
 mod pass;

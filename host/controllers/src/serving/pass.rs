@@ -8,9 +8,9 @@ use super::bundle::Edit;
 use super::claim::Claim;
 use super::holdings::Holdings;
 use super::leaf::{self, KeyPair};
+use super::mounts::Mounted;
 use super::record::{Cas, SECRET};
 use super::rotation::{Bundles, Issuer, Leaf, Life, Phase, Situation, Step, Wish};
-use super::workload::Mounted;
 use super::{Asker, Error, Order, Served, Serving};
 
 pub(super) struct Pass<'a> {

@@ -12,9 +12,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Error;
+use super::mounts::Mounted;
 use super::rotation::Phase;
 use super::targets::Site;
-use super::workload::Mounted;
 
 pub(super) const SECRET: Kind = Kind { api_version: "v1", kind: "Secret", plural: "secrets" };
 const TYPE: &str = "nodeseal.dev/serving-ca";

@@ -8,9 +8,10 @@ use nodeseal_sandbox::wit::serving::ServingPower;
 use serde_json::Value;
 
 use super::bundle::Edit;
+use super::mounts::Mounted;
 use super::name::ServiceName;
 use super::record::{SECRET, Stored, put};
-use super::workload::{Deployment, Mounted};
+use super::workload::Deployment;
 use super::{Asker, Error, Serving, access};
 
 /// An upgrade may delete the old object and create the new one in either order, or while no host runs.

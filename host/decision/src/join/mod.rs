@@ -1,23 +1,23 @@
 //! Deciding a join.
 
+mod applicant;
 mod binding;
 mod callback;
 mod referral;
 mod replay;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 use nodeseal_cluster::{
-    Freshness, JoinRequest, NodeIdentity, Permission, RecordSpec, Refusals, RegisteredNode, Source,
-    SpentToken, View, Want,
+    Freshness, JoinRequest, NodeIdentity, Permission, Refusals, RegisteredNode, View, Want,
 };
-use nodeseal_pki::{Issued, JoinProfile, KeyType, NodeName, PublicKey, San, Subject};
+use nodeseal_pki::{Issued, JoinProfile, NodeName, PublicKey};
 use nodeseal_sandbox::wit;
 
+use self::applicant::Applicant;
 pub use self::callback::{Attested, CallbackRule, Proof, Proven};
 pub use self::referral::{NodeRequest, Referral};
 pub(crate) use self::replay::TOKEN_SPENT;
@@ -25,7 +25,7 @@ use crate::RefusalKind::{AlreadyRunning, Denied, Malformed, Retry};
 use crate::facts::Facts;
 use crate::limits::ban_on;
 use crate::policies::{Vote, poll};
-use crate::{Corridor, KeypairIds, Permit, Reason, Refusal, ReservedNames, Trail, Voter, briefing};
+use crate::{Corridor, KeypairIds, Permit, Reason, Refusal, ReservedNames, Trail, Voter};
 
 /// The part of the corridor that joins pass.
 pub struct Joins {
@@ -49,20 +49,6 @@ pub enum Grant {
 /// The fetching of what a join asks for besides certificates. It runs once the machine may have that,
 /// and before anything is written, so that its failure spends no token.
 pub type Errand<'a> = BoxFuture<'a, Result<(), Refusal>>;
-
-/// One join on its way.
-struct Applicant<'a> {
-    facts: &'a Facts,
-    node: Option<RegisteredNode>,
-    /// Those of its attested names that the limits let through.
-    names: BTreeSet<San>,
-    keys: &'a [(JoinProfile, PublicKey)],
-    keypair_ids: &'a KeypairIds,
-    request: Option<&'a NodeRequest>,
-    /// What this join will spend.
-    token: Option<&'a SpentToken>,
-    lifetime: Duration,
-}
 
 impl Joins {
     /// What deciding joins reads through caches, apart from what its plugins read.
@@ -157,7 +143,7 @@ impl Joins {
         if let Some(token) = applicant.token {
             replay::spend(&mut spec.spent_tokens, token)?;
         }
-        self.ask_policies(applicant, &spec, stored_spec, view, trail).await?;
+        self.ask_policies(&applicant.briefing(&spec, stored_spec), view, trail).await?;
         if let Some(errand) = errand.take() {
             errand.await?;
         }
@@ -185,32 +171,11 @@ impl Joins {
 
     async fn ask_policies(
         &self,
-        applicant: &Applicant<'_>,
-        attested: &RecordSpec,
-        stored: Option<&RecordSpec>,
+        request: &wit::Request,
         view: &View,
         trail: &mut Trail,
     ) -> Result<(), Refusal> {
-        let Applicant { facts, names, keys, lifetime, .. } = applicant;
-        let subject = Subject::kubelet(&facts.node);
-        let (dns_names, ip_addresses) = briefing::names(names);
-        let usages: BTreeSet<_> = keys.iter().flat_map(|(profile, _)| profile.usages()).collect();
-        let request = wit::Request {
-            door: wit::Door::Join(keys.iter().map(|(profile, _)| profile.to_string()).collect()),
-            requester: wit::Requester {
-                username: facts.node.username(),
-                groups: subject.organizations.clone(),
-            },
-            signer: "nodeseal.dev/join".to_owned(),
-            subject: briefing::subject(&subject),
-            dns_names,
-            ip_addresses,
-            usages: usages.iter().map(|usage| usage.as_str().to_owned()).collect(),
-            key: keys.iter().map(|(_, key)| key.key_type()).min_by_key(strength).map(briefing::key),
-            lifetime_seconds: briefing::seconds(*lifetime),
-            node: Some(briefing::node(&facts.node, Some(attested), stored)),
-        };
-        match poll(&self.policies, &request, |_, _| Ok(()), view, trail).await {
+        match poll(&self.policies, request, |_, _| Ok(()), view, trail).await {
             Vote::Approve(_) | Vote::Abstain(_) => Ok(()),
             Vote::Deny(denial) => Err(Refusal { kind: Denied, reason: denial.reason }),
             Vote::Hold(reason) => Err(Refusal { kind: Retry, reason }),
@@ -255,40 +220,6 @@ impl Grant {
             Self::Signed(permit) => permit.issue(trail).await,
             Self::Referred(referral) => Ok(vec![referral.issue(trail).await?]),
         }
-    }
-}
-
-impl Applicant<'_> {
-    /// The record as this join would leave it. Another instance inherits nothing but the expiry, since
-    /// its predecessor's certificates still carry the name. A record that binds no instance was made by
-    /// an operator, and may hold this one's spent tokens.
-    fn record(&self, stored: Option<&RecordSpec>) -> RecordSpec {
-        let mut spec = match stored {
-            Some(stored) if self.facts.is_bound_by(stored) => stored.clone(),
-            _ => RecordSpec {
-                certificate_expiry: stored.and_then(|stored| stored.certificate_expiry),
-                certificate_granted: stored.and_then(|stored| stored.certificate_granted),
-                spent_tokens: stored
-                    .filter(|stored| stored.instance_id.is_none())
-                    .map_or_else(Vec::new, |stored| stored.spent_tokens.clone()),
-                ..RecordSpec::default()
-            },
-        };
-        // What an operator enrolled is the source of the attestation, and stays as they wrote it.
-        if spec.source != Some(Source::Enroll) {
-            spec.source = Some(Source::Join);
-            self.facts.enter(&self.names, &mut spec);
-        }
-        spec
-    }
-}
-
-/// A policy is told of one key, so it must be the one most likely to fall short: the smallest RSA key, if any.
-fn strength(key: &KeyType) -> u32 {
-    match key {
-        KeyType::Rsa(bits) => *bits,
-        KeyType::P256 | KeyType::Ed25519 => u32::MAX - 1,
-        KeyType::P384 => u32::MAX,
     }
 }
 
