@@ -136,6 +136,13 @@ impl Cluster {
         self.dir.join("admin.conf")
     }
 
+    /// A `nodeseal` command, such as `ban NAME`, as an administrator runs it.
+    pub fn operator(&self, args: &[&str]) -> Command {
+        let mut command = crate::nodeseal(args);
+        command.env("KUBECONFIG", self.admin_kubeconfig());
+        command
+    }
+
     /// Access with a client certificate, such as one that nodeseal issued.
     pub fn as_identity(&self, identity: &Identity) -> Kubeconfig {
         self.kubeconfig(json!({

@@ -110,9 +110,7 @@ impl<'a> Door<'a> {
 
     /// Runs a command on records, such as `ban NAME`, as an administrator, and returns its output.
     pub async fn operate(&self, args: &[&str]) -> String {
-        let mut command = nodeseal(args);
-        command.current_dir(self.host.dir.path()).env("KUBECONFIG", self.cluster.admin_kubeconfig());
-        run(&command).await.success()
+        run(self.cluster.operator(args).current_dir(self.host.dir.path())).await.success()
     }
 }
 

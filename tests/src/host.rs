@@ -72,7 +72,7 @@ impl Host {
             "kubernetes": {"kubeconfig": "host.conf", "namespace": format!("nodeseal-{}", host.tag())},
             "admin": {"listen": host.admin_address()},
             "audit": {"path": "audit.jsonl"},
-            "pluginCache": paths::built("nodeseal").with_file_name("plugin-cache"),
+            "pluginCache": paths::plugin_cache(),
             "authorities": {"kubernetes-ca": {"cert": "ca.crt", "key": "ca.key"}},
         });
         if config.get("join").is_some() {

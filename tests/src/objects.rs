@@ -15,6 +15,12 @@ pub fn yaml(text: &str) -> Value {
     serde_saphyr::from_str(text).unwrap_or_else(|error| panic!("{error}\nin:\n{text}"))
 }
 
+/// A value that must be a string.
+#[track_caller]
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("{value} is not a string"))
+}
+
 impl Cluster {
     /// Applies an object server-side, and then its `status` if it has one. Returns what was stored.
     pub async fn apply(&self, object: Value) -> Value {
@@ -74,6 +80,12 @@ impl Cluster {
         self.get("nodeseal.dev/v1alpha1", "NodeIdentity", node).await
     }
 
+    /// Applies a node's `NodeIdentity`, with the members of its `spec` in YAML's flow style.
+    pub async fn write_record(&self, node: &str, spec: &str) {
+        let head = "apiVersion: nodeseal.dev/v1alpha1, kind: NodeIdentity";
+        self.apply(yaml(&format!("{{{head}, metadata: {{name: {node}}}, spec: {{{spec}}}}}"))).await;
+    }
+
     /// Makes a Node whose `Ready` condition has this status.
     pub async fn node(&self, name: &str, provider_id: Option<&str>, ready: &str) {
         self.apply(json!({
@@ -99,9 +111,8 @@ impl Cluster {
     }
 
     async fn await_served(&self, crd: &Value) {
-        let text = |value: &Value| value.as_str().expect("a complete CRD").to_owned();
         let version = text(&crd["versions"][0]["name"]);
-        let kind = GroupVersionKind::gvk(&text(&crd["group"]), &version, &text(&crd["names"]["kind"]));
+        let kind = GroupVersionKind::gvk(text(&crd["group"]), version, text(&crd["names"]["kind"]));
         let client = self.admin();
         let (resource, _) =
             eventually("the CRD is known", async || pinned_kind(&client, &kind).await.ok()).await;

@@ -18,6 +18,11 @@ pub fn built(name: &str) -> PathBuf {
     path
 }
 
+/// The compiled plugins that hosts share, from one run to the next.
+pub fn plugin_cache() -> PathBuf {
+    built("nodeseal").with_file_name("plugin-cache")
+}
+
 /// A path within `NODESEAL_UPSTREAM`, the optional folder of upstream's own `crds/` and `vectors/`.
 pub fn upstream(path: &str) -> Option<PathBuf> {
     env::var_os("NODESEAL_UPSTREAM").map(|folder| Path::new(&folder).join(path))

@@ -1,6 +1,6 @@
 //! `nodeseal adopt`.
 
-use nodeseal_tests::{Cluster, Host, Outcome, nodeseal, run};
+use nodeseal_tests::{Cluster, Host, Outcome, run};
 use serde_json::json;
 
 use super::{register, whole_cluster};
@@ -76,8 +76,7 @@ async fn shows_first_and_writes_only_what_nobody_disputes() {
 }
 
 async fn operate(cluster: &Cluster, host: &Host, line: &str) -> Outcome {
-    let mut command = nodeseal(&Vec::from_iter(line.split(' ')));
-    run(command.current_dir(host.dir.path()).env("KUBECONFIG", cluster.admin_kubeconfig())).await
+    run(cluster.operator(&Vec::from_iter(line.split(' '))).current_dir(host.dir.path())).await
 }
 
 /// The first two columns of a table.

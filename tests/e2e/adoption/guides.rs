@@ -84,7 +84,7 @@ fn the_user_data_has_each_file_that_the_unit_reads_and_no_other() {
 /// Runs `before` and then the guide's commands in an empty folder. What they leave running ends with the machine.
 async fn follow(cluster: &Cluster, before: &str, guide: &str) -> (Scratch, String) {
     let (dir, nodeseal) = (Scratch::new("guide"), paths::built("nodeseal"));
-    let cache = nodeseal.with_file_name("plugin-cache");
+    let cache = paths::plugin_cache();
     fs::create_dir_all(&cache).unwrap();
     symlink(cache, dir.join("nodeseal")).unwrap();
     symlink(paths::source("deploy"), dir.join("deploy")).unwrap();

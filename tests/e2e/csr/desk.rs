@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::Node;
 use k8s_openapi::api::events::v1::Event;
 use kube::api::{Api, Patch};
 use nodeseal_tests::csr::{self, Csr};
-use nodeseal_tests::{Ca, Certificate, Cluster, Host, KeyKind, Scratch, eventually, nodeseal, run, yaml};
+use nodeseal_tests::{Ca, Certificate, Cluster, Host, KeyKind, Scratch, eventually, run, text, yaml};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
@@ -178,14 +178,12 @@ impl Desk {
 
     /// Writes an operator's record, with more of its `spec` in YAML.
     pub(super) async fn record(&self, name: &str, spec: &str) {
-        let head = "apiVersion: nodeseal.dev/v1alpha1, kind: NodeIdentity";
-        let record = format!("{{{head}, metadata: {{name: {name}}}, spec: {{source: enroll, {spec}}}}}");
-        self.cluster.apply(yaml(&record)).await;
+        self.cluster.write_record(name, &format!("source: enroll, {spec}")).await;
     }
 
     /// Runs a command on records, such as `ban NAME`.
     pub(super) async fn operate(&self, args: &[&str]) {
-        run(nodeseal(args).env("KUBECONFIG", self.cluster.admin_kubeconfig())).await.success();
+        run(&self.cluster.operator(args)).await.success();
     }
 }
 
@@ -214,10 +212,6 @@ pub(super) fn conditions(csr: &Value) -> Vec<String> {
 pub(super) fn lifetime(certificate: &Certificate) -> i64 {
     let (not_before, not_after) = certificate.validity();
     not_after - not_before - 300
-}
-
-pub(super) fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
 }
 
 fn split(verdict: &str) -> (&str, &str) {

@@ -1,15 +1,11 @@
 //! `builtin:name-rules`, with a name server on loopback.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use hickory_resolver::proto::op::{Message, ResponseCode};
-use hickory_resolver::proto::rr::{RData, Record};
 use nodeseal_tests::csr::{Csr, SERVING};
-use nodeseal_tests::loopback;
+use nodeseal_tests::dns::{ResponseCode, name_server};
 use parking_lot::Mutex;
-use tokio::net::UdpSocket;
 
 use super::desk::{Desk, conditions};
 
@@ -24,7 +20,11 @@ async fn open(grace: &str, settings: &str) -> (Desk, Zone) {
         ("n-far.nodes.example.", Some("10.9.0.1")),
         ("n-broken.nodes.example.", None),
     ]);
-    let server = name_server(zone.clone()).await;
+    let served = zone.clone();
+    let server = name_server(move |name, _| {
+        served.lock().get(name).ok_or(ResponseCode::NXDomain)?.map(Some).ok_or(ResponseCode::ServFail)
+    })
+    .await;
     let config = format!(
         r"signers:
   {SERVING}:
@@ -91,30 +91,4 @@ async fn a_name_that_is_published_within_the_grace_period_is_approved() {
     desk.reaches(&name, "retry NameNotResolved").await;
     zone.lock().insert("n-late.nodes.example.", Some("10.8.0.4"));
     desk.reaches(&name, "approved NamesAllowed").await;
-}
-
-async fn name_server(zone: Zone) -> SocketAddr {
-    let socket = UdpSocket::bind((loopback::address(), 0)).await.unwrap();
-    let address = socket.local_addr().unwrap();
-    tokio::spawn(async move {
-        let mut packet = [0; 1500];
-        while let Ok((length, client)) = socket.recv_from(&mut packet).await {
-            let request = Message::from_vec(&packet[..length]).unwrap();
-            let query = request.queries[0].clone();
-            let mut response = Message::response(request.metadata.id, request.metadata.op_code);
-            match zone.lock().get(&*query.name().to_ascii().to_lowercase()) {
-                None => response.metadata.response_code = ResponseCode::NXDomain,
-                Some(None) => response.metadata.response_code = ResponseCode::ServFail,
-                Some(Some(address)) => {
-                    let data = RData::from(address.parse::<IpAddr>().unwrap());
-                    if data.record_type() == query.query_type() {
-                        response.answers.push(Record::from_rdata(query.name().clone(), 300, data));
-                    }
-                }
-            }
-            response.queries.push(query);
-            socket.send_to(&response.to_vec().unwrap(), client).await.unwrap();
-        }
-    });
-    address
 }

@@ -1,9 +1,9 @@
 //! Where a reason shows.
 
 use nodeseal_tests::csr::{Csr, SERVING};
-use nodeseal_tests::{Certificate, until};
+use nodeseal_tests::{Certificate, text, until};
 
-use super::desk::{Desk, YES, text};
+use super::desk::{Desk, YES};
 
 async fn signing() -> Desk {
     Desk::open(&format!("signers: {{{SERVING}: {{authority: kubernetes-ca, policies: [{YES}]}}}}")).await

@@ -3,10 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nodeseal_test_plugins::UNRULY;
 use nodeseal_tests::csr::{self, CLIENT, Csr, KUBELET_CLIENT, SERVING};
-use nodeseal_tests::{Ca, Certificate, Identity, KeyKind, paths, run};
+use nodeseal_tests::{Ca, Certificate, Identity, KeyKind, paths, run, text};
 use serde_json::{Value, json};
 
-use super::desk::{Desk, FRONT_PROXY, YES, conditions, lifetime, text};
+use super::desk::{Desk, FRONT_PROXY, YES, conditions, lifetime};
 use super::relay::Relay;
 
 const ALLOW: &str = "allow: [{commonNames: ['agent:*'], organizations: [agents, 'system:*'], \

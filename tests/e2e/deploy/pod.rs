@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use nodeseal_tests::{Cluster, Process, Scratch, isolated, paths, run, yaml};
+use nodeseal_tests::{Cluster, Process, Scratch, isolated, paths, run, text, yaml};
 use serde_json::Value;
 
 use super::container::container;
@@ -116,10 +116,6 @@ async fn passes(container: &Value, probe: &Value) -> Option<()> {
     );
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     client.get(url).send().await.ok()?.status().is_success().then_some(())
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap()
 }
 
 fn items(value: &Value) -> impl Iterator<Item = &Value> {

@@ -7,7 +7,6 @@ use nodeseal_tests::csr::{self, Csr};
 use nodeseal_tests::{Certificate, Cluster, Door, Machine, run, until};
 use serde_json::json;
 
-use super::write_record;
 use crate::kubelet::newer;
 
 /// What kubeadm binds, so that kube-controller-manager approves renewals.
@@ -36,11 +35,11 @@ async fn a_banned_kubelet_can_neither_write_nor_renew_until_it_is_unbanned() {
         let admin = cluster.admin();
         let early = csr::approve(&admin, Csr::renewal(Machine::NAME).file(&admin).await).await;
 
-        write_record(&cluster, "edited", "ban: {}").await;
+        cluster.write_record("edited", "ban: {}").await;
         until("an edit bans", async || !may_write(&cluster, "edited").await).await;
         // All that follows holds without a host.
         door.host.kill();
-        write_record(&cluster, "edited", "source: adopt").await;
+        cluster.write_record("edited", "source: adopt").await;
         until("an edit unbans", async || may_write(&cluster, "edited").await).await;
         door.operate(&["ban", Machine::NAME]).await;
         until("the command bans", async || !may_write(&cluster, Machine::NAME).await).await;

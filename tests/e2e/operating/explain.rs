@@ -147,7 +147,7 @@ async fn awaited(cluster: &Cluster, term: &str, words: &str) -> Value {
 }
 
 async fn explain(cluster: &Cluster, args: &[&str]) -> Outcome {
-    run(nodeseal(&["explain"]).args(args).env("KUBECONFIG", cluster.admin_kubeconfig())).await
+    run(cluster.operator(&["explain"]).args(args)).await
 }
 
 async fn refusal_events(cluster: &Cluster) -> Vec<Event> {

@@ -5,8 +5,6 @@ use nodeseal_tests::azure::{Fault, Vm};
 use nodeseal_tests::csr::Csr;
 use nodeseal_tests::{Cluster, Door, Host, until, yaml};
 
-use super::write_record;
-
 const EXPIRY: &str = "nodeseal_node_certificate_expiry_timestamp_seconds";
 const OVERDUE: &str = "nodeseal_node_certificate_overdue_timestamp_seconds";
 
@@ -31,7 +29,7 @@ async fn a_record_goes_once_its_node_has_and_nothing_would_be_lost() {
         ("old-expiring", format!("source: join, certificateExpiry: '{soon}'")),
     ];
     for (name, spec) in staying.iter().chain(&going) {
-        write_record(cluster, name, spec).await;
+        cluster.write_record(name, spec).await;
     }
     for (name, _) in going {
         until(&format!("{name} is collected"), async || cluster.record(name).await.is_none()).await;
@@ -58,7 +56,7 @@ async fn a_record_outlasts_its_expiry_while_its_machine_exists_or_the_cloud_is_d
     let expire = async |vm: &Vm, year: u32| {
         let facts = format!("instanceID: '{}', providerID: '{}'", vm.vm_id, vm.provider_id());
         let expiry = format!("certificateExpiry: '{year}-01-01T00:00:00Z'");
-        write_record(&cluster, &vm.name, &format!("source: join, verifier: azure, {facts}, {expiry}")).await;
+        cluster.write_record(&vm.name, &format!("source: join, verifier: azure, {facts}, {expiry}")).await;
     };
     expire(&stopped, 1971).await;
     let found = [("function", "lookup"), ("outcome", "found")];
@@ -97,7 +95,7 @@ async fn a_ban_on_an_adopted_record_holds_for_its_machine_under_another_name() {
     let door = Door::start().await;
     let vm = door.azure.add(Vm::new("adopted-renamed"));
     let spec = format!("source: adopt, providerID: '{}'", vm.provider_id().to_uppercase());
-    write_record(door.cluster, "adopted-outlaw", &spec).await;
+    door.cluster.write_record("adopted-outlaw", &spec).await;
     door.operate(&["ban", "adopted-outlaw"]).await;
     assert_eq!(door.join(&vm).await.refused(403), "Banned");
     door.operate(&["unban", "adopted-outlaw"]).await;

@@ -7,7 +7,7 @@ use super::objects::service;
 use super::stage::Tenant;
 
 async fn with_entry(command: &str, entry: &str) -> Outcome {
-    let (dir, cache) = (Scratch::new("settings"), paths::built("nodeseal").with_file_name("plugin-cache"));
+    let (dir, cache) = (Scratch::new("settings"), paths::plugin_cache());
     dir.write(
         "nodeseal.yaml",
         format!("cluster: demo.example\npluginCache: {cache:?}\nprovisioners: [{entry}]\n"),
