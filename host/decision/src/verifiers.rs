@@ -168,7 +168,7 @@ impl Witness {
             Verification::Retry(_) => Leaning::Waits,
         };
         let plugin = self.verifier.plugin();
-        let result = match consult(view, trail, |call| self.verifier.verify_for(caller, claim, call), leaning)
+        let result = match consult(view, trail, |call| self.verifier.verify(caller, claim, call), leaning)
             .await
             .answer
         {

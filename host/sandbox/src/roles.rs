@@ -72,18 +72,8 @@ impl Verifier {
         Self(self.0, self.1, recorder.map(Arc::new), can_record.then(|| Arc::new(Sampler::new())))
     }
 
-    /// Asks which machine a token stands for, where nothing more is asked of its bearer.
-    pub async fn verify(&self, claim: &wit::Claim, call: Call) -> Result<wit::Verification, Failure> {
-        let caller = Stranger::new(claim.peer.into());
-        let answer = self.verify_for(&caller, claim, call).await?;
-        if matches!(answer, wit::Verification::Attested(_)) {
-            caller.acquit();
-        }
-        Ok(answer)
-    }
-
     /// Asks which machine a token stands for, at the cost of a caller that has yet to prove itself.
-    pub async fn verify_for(
+    pub async fn verify(
         &self,
         caller: &Arc<Stranger>,
         claim: &wit::Claim,

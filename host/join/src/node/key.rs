@@ -26,11 +26,6 @@ impl NodeKey {
         self.0.public_key().to_pem().replace("PUBLIC KEY", "RSA PUBLIC KEY")
     }
 
-    /// The private half, as PKCS#8.
-    pub fn private_pem(&self) -> String {
-        self.0.to_pem()
-    }
-
     /// A request for the client certificate of this node's kubelet, as PEM.
     pub fn kubelet_csr(&self, node: &NodeName) -> Result<String, AttemptError> {
         Ok(self.0.kubelet_request(node, &[], &[])?)
@@ -53,7 +48,7 @@ impl NodeKey {
         Ok(Credential {
             profile,
             common_name: crate::common_name(leaf.der()),
-            pem: chain.iter().map(Certificate::to_pem).chain([self.private_pem()]).collect(),
+            pem: chain.iter().map(Certificate::to_pem).chain([self.0.to_pem()]).collect(),
         })
     }
 }

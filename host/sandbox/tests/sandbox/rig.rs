@@ -9,6 +9,7 @@ use std::sync::{Arc, LazyLock, Once};
 use nodeseal_sandbox::wit::{Claim, Verification};
 use nodeseal_sandbox::{
     Call, EndpointConfig, Failure, GrantsConfig, Limits, LoadError, Module, Plugin, PluginSpec, Runtime,
+    Stranger,
 };
 use nodeseal_test_plugins::UNRULY;
 use parking_lot::Mutex;
@@ -97,7 +98,12 @@ pub(crate) async fn verify(
         peer: peer.into(),
         cluster_name: "demo.example".into(),
     };
-    plugin.verifier().unwrap().verify(&claim, call).await
+    let caller = Stranger::new(peer);
+    let answer = plugin.verifier().unwrap().verify(&caller, &claim, call).await;
+    if let Ok(Verification::Attested(_)) = answer {
+        caller.acquit();
+    }
+    answer
 }
 
 /// Comes from a new peer each time, since the plugin reports what it saw in a refusal, which is a miss.
