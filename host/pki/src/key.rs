@@ -3,6 +3,7 @@
 use std::fmt;
 
 use aws_lc_rs::digest::{SHA256, digest};
+use aws_lc_rs::encoding::AsDer;
 use aws_lc_rs::signature::{self, ParsedPublicKey, VerificationAlgorithm};
 use rcgen::{KeyPair, PublicKeyData};
 use rustls_pki_types::{PrivateKeyDer, PrivatePkcs1KeyDer, PrivatePkcs8KeyDer, PrivateSec1KeyDer};
@@ -76,13 +77,17 @@ impl PublicKey {
         Self::from_der(block.ok_or(PemError::Missing("PUBLIC KEY"))?.contents())
     }
 
-    /// Reads a SubjectPublicKeyInfo.
+    /// Reads a SubjectPublicKeyInfo, in the one encoding that its key has.
     pub fn from_der(spki: &[u8]) -> Result<Self, KeyError> {
         let Ok(([], info)) = SubjectPublicKeyInfo::from_der(spki) else {
             return Err(KeyError::MalformedPublic);
         };
         let key_type = classify(&info)?;
-        ParsedPublicKey::new(key_type.algorithm(), spki).map_err(|_| KeyError::MalformedPublic)?;
+        // Both parsers forgive what Go's does not, and these bytes go into a certificate as they are.
+        let encoded = ParsedPublicKey::new(key_type.algorithm(), spki).ok().and_then(|key| key.as_der().ok());
+        if encoded.is_none_or(|encoded| encoded.as_ref() != spki) {
+            return Err(KeyError::MalformedPublic);
+        }
         Ok(Self { spki: spki.to_vec(), key_type })
     }
 

@@ -1,4 +1,5 @@
 mod authorities;
+mod keys;
 mod names;
 mod requests;
 
