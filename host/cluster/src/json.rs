@@ -22,8 +22,11 @@ impl Fields {
         "metadata.deletionTimestamp",
     ];
 
+    /// Whatever lies deeper is kept whole, which bounds the recursion.
+    const MAX_DEPTH: usize = 16;
+
     /// The given dotted paths, and those that identify an object. A path that meets a list applies to
-    /// each of its items.
+    /// each object in it.
     pub fn new(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut fields = Self::default();
         Self::IDENTITY.iter().for_each(|path| fields.add(path));
@@ -33,6 +36,7 @@ impl Fields {
 
     fn add(&mut self, path: &str) {
         path.split('.')
+            .take(Self::MAX_DEPTH)
             .fold(self, |fields, name| fields.children.entry(name.to_owned()).or_default())
             .whole = true;
     }
@@ -63,7 +67,11 @@ impl Fields {
                 out.push('[');
                 for (index, item) in serde_json::from_str::<Vec<&RawValue>>(json)?.iter().enumerate() {
                     out.push_str(if index == 0 { "" } else { "," });
-                    self.write(item.get(), out)?;
+                    match item.get() {
+                        // The API server allows 10,000 levels, and each would read the rest again.
+                        list if list.starts_with('[') => out.push_str(list),
+                        other => self.write(other, out)?,
+                    }
                 }
                 out.push(']');
             }
@@ -121,5 +129,13 @@ mod tests {
         assert_eq!(serde_json::from_str::<Value>(&kept).unwrap(), expected);
         assert_eq!(string_at(&kept, &path(["metadata", "labels", "x.io/\"y"])).as_deref(), Some("z"));
         assert_eq!(string_at(&kept, &path(["metadata", "labels"])), None);
+    }
+
+    #[test]
+    fn no_depth_of_object_or_path_overflows_the_stack() {
+        for (open, close, path) in [("[", "]", "a.b".into()), (r#"{"a":"#, "}", ["a"; 100_000].join("."))] {
+            let object = format!(r#"{{"a":{}1{}}}"#, open.repeat(100_000), close.repeat(100_000));
+            assert!(Fields::new([path]).trim(&object).unwrap() == object);
+        }
     }
 }
