@@ -11,11 +11,12 @@ use anyhow::{Context, anyhow, bail, ensure};
 use nodeseal_pki::San;
 use serde_json::Value;
 
+use super::action::Action;
 use super::candidate::Candidate;
-use super::review::Action;
 use crate::yaml;
 
 const MAX_BYTES: u64 = 16 << 20;
+const MAX_HEADING_CHARS: usize = 64;
 
 /// One node as the file has it.
 struct Row {
@@ -52,7 +53,7 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Vec<Candidate>> {
 }
 
 /// The nodes, and the headings that mean nothing here.
-fn parse(bytes: &[u8], is_yaml: bool) -> anyhow::Result<(Vec<Candidate>, BTreeSet<String>)> {
+pub(super) fn parse(bytes: &[u8], is_yaml: bool) -> anyhow::Result<(Vec<Candidate>, BTreeSet<String>)> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     let rows = if is_yaml { yaml_rows(&text)? } else { csv_rows(&text)? };
     ensure!(!rows.is_empty(), "it lists no node");
@@ -102,7 +103,7 @@ fn csv_rows(text: &str) -> anyhow::Result<Vec<Row>> {
             "{place}: it has more cells than the header; put quotes around a cell that holds several values"
         );
         ensure!(!record.iter().any(|cell| cell.ends_with(END)), "{place}: a quote is not closed");
-        let cells = header.iter().zip(&record).map(|(heading, cell)| (heading.to_owned(), cell.to_owned()));
+        let cells = header.iter().zip(&record).map(|(heading, cell)| (shortened(heading), cell.to_owned()));
         Ok(Row { place, cells: cells.collect() })
     };
     records.filter(is_data).map(row).collect()
@@ -116,11 +117,12 @@ fn yaml_rows(text: &str) -> anyhow::Result<Vec<Row>> {
     let row = |(number, entry): (usize, &Value)| {
         let (place, mut cells) = (format!("entry {number}"), Vec::new());
         for (key, value) in entry.as_object().with_context(|| format!("{place}: it has no `name:`"))? {
+            let key = shortened(key);
             for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
                 match value {
                     Value::String(text) => cells.push((key.clone(), text.trim().to_owned())),
                     Value::Null => {}
-                    _ if Column::headed(key).is_none() => cells.push((key.clone(), value.to_string())),
+                    _ if Column::headed(&key).is_none() => cells.push((key.clone(), value.to_string())),
                     _ => bail!("{place}: {key:?} must be text, and {value} is not; put it in quotes"),
                 }
             }
@@ -128,6 +130,11 @@ fn yaml_rows(text: &str) -> anyhow::Result<Vec<Row>> {
         Ok(Row { place, cells })
     };
     (1..).zip(entries).map(row).collect()
+}
+
+/// Every cell holds a copy of its heading, so a long one would multiply the size of the file.
+fn shortened(heading: &str) -> String {
+    heading.chars().take(MAX_HEADING_CHARS).collect()
 }
 
 fn candidate(cells: &[(String, String)], ignored: &mut BTreeSet<String>) -> anyhow::Result<Candidate> {
@@ -219,6 +226,17 @@ mod tests {
         for form in forms.iter().map(|form| form.as_bytes()).chain([&utf16[..]]) {
             let shown = String::from_utf8_lossy(form);
             assert_eq!(read(form), "a=a.example,10.0.0.1,fd00::1,b=10.0.0.2", "{shown:?}");
+        }
+    }
+
+    #[test]
+    fn a_long_heading_is_not_copied_into_every_cell() {
+        let heading = "x".repeat(100_000);
+        let csv = format!("name,ip,{heading}\na,10.0.0.1,1");
+        let yaml = format!("- name: a\n  ? {heading}\n  : [1, b]");
+        for (text, is_yaml) in [(csv, false), (yaml, true)] {
+            let (_, ignored) = parse(text.as_bytes(), is_yaml).unwrap();
+            assert_eq!(Vec::from_iter(ignored.iter().map(String::len)), [MAX_HEADING_CHARS]);
         }
     }
 

@@ -1,5 +1,6 @@
 //! `nodeseal adopt`: records for nodes that joined some other way, on an operator's word.
 
+mod action;
 mod candidate;
 mod inventory;
 mod review;
@@ -12,8 +13,9 @@ use futures::{StreamExt, stream};
 use nodeseal_cluster::{Connection, Records, RegisteredNode};
 use nodeseal_pki::NodeName;
 
+use self::action::Action;
 use self::candidate::Candidate;
-use self::review::{Action, Proposal, Replace};
+use self::review::{Proposal, Replace};
 use super::Access;
 use crate::report::{self, Format};
 

@@ -8,6 +8,7 @@ use nodeseal_pki::NodeName;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
+use super::action::Action;
 use super::candidate::Candidate;
 
 pub(super) struct Proposal {
@@ -16,17 +17,6 @@ pub(super) struct Proposal {
     pub(super) note: String,
     /// What adopting it would store.
     pub(super) record: NodeIdentity,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Action {
-    Create,
-    Replace,
-    Unchanged,
-    Keep,
-    Conflict,
-    Invalid,
-    Failed,
 }
 
 /// Which stored records give way.
@@ -133,28 +123,6 @@ impl Claimants {
 fn claims(node: &str, spec: &RecordSpec) -> impl Iterator<Item = String> {
     let names = spec.names().into_iter().map(|name| name.to_string());
     names.chain([node.to_owned()]).chain(spec.provider_id.as_deref().map(str::to_lowercase))
-}
-
-impl Action {
-    pub(super) fn writes(self) -> bool {
-        matches!(self, Self::Create | Self::Replace)
-    }
-
-    pub(super) fn is_trouble(self) -> bool {
-        matches!(self, Self::Conflict | Self::Invalid | Self::Failed)
-    }
-
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Create => "create",
-            Self::Replace => "replace",
-            Self::Unchanged => "unchanged",
-            Self::Keep => "keep",
-            Self::Conflict => "conflict",
-            Self::Invalid => "invalid",
-            Self::Failed => "failed",
-        }
-    }
 }
 
 /// An inventory's entry, with the action and the note besides.

@@ -1,0 +1,34 @@
+//! What a review says of one node.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Action {
+    Create,
+    Replace,
+    Unchanged,
+    Keep,
+    Conflict,
+    Invalid,
+    Failed,
+}
+
+impl Action {
+    pub(super) fn writes(self) -> bool {
+        matches!(self, Self::Create | Self::Replace)
+    }
+
+    pub(super) fn is_trouble(self) -> bool {
+        matches!(self, Self::Conflict | Self::Invalid | Self::Failed)
+    }
+
+    pub(super) fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Replace => "replace",
+            Self::Unchanged => "unchanged",
+            Self::Keep => "keep",
+            Self::Conflict => "conflict",
+            Self::Invalid => "invalid",
+            Self::Failed => "failed",
+        }
+    }
+}
