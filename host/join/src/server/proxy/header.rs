@@ -1,82 +1,24 @@
-//! The PROXY protocol, by which a load balancer says whose connection it passes on.
+//! The two versions of the PROXY protocol's header.
 
 use std::net::IpAddr;
-use std::time::Duration;
 
-use ipnet::IpNet;
-use parking_lot::Mutex;
 use ppp::{v1, v2};
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
-use tokio::time::{Instant, timeout};
-
-use super::request::PATIENCE;
 
 /// Version 2 allows 64 KiB, for extensions of which load balancers send under 200 bytes.
-const MAX_HEADER_BYTES: usize = 2048;
+pub(super) const MAX_HEADER_BYTES: usize = 2048;
 const MAX_LINE_BYTES: usize = 107;
 /// The signature, the command, the family and the length of the rest.
 const FIXED_BYTES: usize = 16;
-/// A load balancer that sends no header fails every connection alike.
-const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-
-/// The peers that must begin each connection with a header. Nobody else's is read.
-#[derive(Default)]
-pub struct Proxies {
-    networks: Vec<IpNet>,
-    warned_at: Mutex<Option<Instant>>,
-}
 
 #[derive(Debug, PartialEq)]
-struct Header {
-    length: usize,
+pub(super) struct Header {
+    pub(super) length: usize,
     /// None for the proxy's own connection, such as a health check.
-    client: Option<IpAddr>,
-}
-
-impl Proxies {
-    /// Trusts the peers in these ranges.
-    pub fn new(networks: Vec<IpNet>) -> Self {
-        Self { networks, ..Self::default() }
-    }
-
-    pub(super) fn include(&self, peer: IpAddr) -> bool {
-        self.networks.iter().any(|network| network.contains(&peer))
-    }
-
-    /// Reads the header and not a byte more. Returns the address that the connection stands for.
-    pub(super) async fn client(&self, stream: &mut TcpStream, proxy: IpAddr) -> Option<IpAddr> {
-        match timeout(PATIENCE, read(stream)).await.ok()?? {
-            Ok(header) => Some(header.client.map_or(proxy, |client| client.to_canonical())),
-            Err(fault) => {
-                let mut warned_at = self.warned_at.lock();
-                if warned_at.is_none_or(|at| at.elapsed() > WARNING_INTERVAL) {
-                    *warned_at = Some(Instant::now());
-                    tracing::warn!("{proxy} is in join.proxyProtocol.from, but sent {fault}");
-                }
-                None
-            }
-        }
-    }
-}
-
-/// None if the peer hung up first, as a TCP health check does.
-async fn read(stream: &mut TcpStream) -> Option<Result<Header, &'static str>> {
-    let (mut buffer, mut taken) = (vec![0; MAX_HEADER_BYTES], 0);
-    loop {
-        let seen = taken + stream.peek(&mut buffer[taken..]).await.ok().filter(|count| *count > 0)?;
-        let parsed = parse(&buffer[..seen]);
-        let end = if let Some(Ok(header)) = &parsed { header.length } else { seen };
-        stream.read_exact(&mut buffer[taken..end]).await.ok()?;
-        if parsed.is_some() {
-            return parsed;
-        }
-        taken = end;
-    }
+    pub(super) client: Option<IpAddr>,
 }
 
 /// None until there are enough bytes to tell, which [`MAX_HEADER_BYTES`] always are.
-fn parse(bytes: &[u8]) -> Option<Result<Header, &'static str>> {
+pub(super) fn parse(bytes: &[u8]) -> Option<Result<Header, &'static str>> {
     const MALFORMED: &str = "a malformed PROXY header";
     let may_be = |prefix: &[u8]| bytes.iter().zip(prefix).all(|(byte, expected)| byte == expected);
 
