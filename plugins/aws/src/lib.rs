@@ -116,3 +116,8 @@ impl Aws {
             .called_back_at(instance.addresses.first().copied())
     }
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<Aws>();
+}

@@ -118,3 +118,8 @@ fn require_running(name: VmName<'_>, vm: &Vm) -> Result<(), Rejection> {
     let stopped = ["stopping", "stopped", "deallocating", "deallocated", "hibernated"];
     cloud::require_running(name, vm.power_state().unwrap_or("unknown"), &["running"], &stopped)
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<Azure>();
+}

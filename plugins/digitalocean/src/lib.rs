@@ -149,3 +149,8 @@ struct Network {
     ip_address: IpAddr,
     r#type: String,
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<DigitalOcean>();
+}

@@ -113,3 +113,8 @@ impl Verifier for EnrolledKey {
         })
     }
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<EnrolledKey>();
+}

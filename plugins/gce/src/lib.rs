@@ -125,3 +125,8 @@ impl Gce {
             .called_back_at(instance.addresses().next())
     }
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<Gce>();
+}

@@ -130,3 +130,8 @@ struct Datacenter {
 struct Named {
     name: String,
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<Hetzner>();
+}

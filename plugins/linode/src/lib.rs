@@ -131,3 +131,8 @@ impl VpcAddress {
 struct Slaac {
     slaac_address: IpAddr,
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<Linode>();
+}

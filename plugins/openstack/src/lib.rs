@@ -133,3 +133,8 @@ struct Server {
 struct Address {
     addr: IpAddr,
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<OpenStack>();
+}

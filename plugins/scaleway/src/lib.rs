@@ -122,3 +122,8 @@ impl fmt::Display for InstanceId {
         self.uuid.fmt(formatter)
     }
 }
+
+#[test]
+fn fuzz() {
+    nodeseal_plugin_fuzz::run::<Scaleway>();
+}

@@ -6,11 +6,16 @@
 use std::marker::PhantomData;
 
 pub(crate) use base::exports::nodeseal::plugin::descriptor;
-pub(crate) use base::nodeseal::plugin::{clock, dns, http, kube, log, types};
+#[cfg(target_family = "wasm")]
+pub(crate) use base::nodeseal::plugin::{clock, http, kube};
+pub(crate) use base::nodeseal::plugin::{dns, log, types};
 pub(crate) use policy_role::exports::nodeseal::plugin::policy;
 pub(crate) use provisioner_role::exports::nodeseal::plugin::provisioner;
 pub(crate) use provisioner_role::nodeseal::plugin::serving;
 pub(crate) use verifier_role::exports::nodeseal::plugin::verifier;
+
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use crate::stand_in::{clock, http, kube};
 
 /// Implements the generated traits for a plugin `P`.
 pub struct Exported<P>(PhantomData<P>);

@@ -57,6 +57,9 @@ pub mod provisioner;
 mod ranges;
 mod reason;
 mod serving;
+#[cfg(not(target_family = "wasm"))]
+#[doc(hidden)]
+pub mod stand_in;
 pub mod verifier;
 
 pub use bindings::descriptor::Allowance;

@@ -1,0 +1,114 @@
+//! One of a verifier's cases, played without the sandbox.
+
+use std::fs;
+use std::marker::PhantomData;
+use std::net::IpAddr;
+use std::path::Path;
+use std::rc::Rc;
+
+use nodeseal_plugin_sdk::bindings::base::exports::nodeseal::plugin::descriptor::{Description, Guest as _};
+use nodeseal_plugin_sdk::bindings::verifier_role::exports::nodeseal::plugin::verifier::{
+    Claim, Guest as _, MachineId, Query, Verification,
+};
+use nodeseal_plugin_sdk::bindings::{Exported, Versioned};
+use nodeseal_plugin_sdk::stand_in;
+use nodeseal_plugin_sdk::verifier::Verifier;
+use serde_json::{Value, json};
+
+use crate::world::World;
+
+pub(crate) struct Case<V> {
+    /// The token or the ID, then the body of each reply.
+    pub(crate) parts: Vec<Vec<u8>>,
+    written: Rc<Value>,
+    description: Rc<Description>,
+    verifier: PhantomData<V>,
+}
+
+impl<V: Verifier + Versioned> Case<V> {
+    /// Those whose settings load, in the same order every time.
+    pub(crate) fn all_in(folder: &Path) -> Vec<Self> {
+        let mut files = Vec::from_iter(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        files.sort();
+        let mut cases = Vec::new();
+        for file in files {
+            let file: Value = serde_saphyr::from_str(&fs::read_to_string(file).unwrap()).unwrap();
+            for own in file["cases"].as_array().unwrap() {
+                let mut case = json!({"settings": {}, "cluster": "demo.example"});
+                merge(&mut case, &file["defaults"]);
+                if own["lookup"].is_object() {
+                    case["verify"].take();
+                }
+                merge(&mut case, own);
+                cases.extend(Self::new(case));
+            }
+        }
+        cases
+    }
+
+    fn new(written: Value) -> Option<Self> {
+        let description =
+            Exported::<V>::describe(written["settings"].to_string(), text(&written["cluster"])).ok()?;
+        let id = &written["lookup"]["id"];
+        let subject = [&written["verify"]["token"], &id["instance"], &id["provider"]]
+            .into_iter()
+            .find(|it| !it.is_null())?;
+        let bodies =
+            written["http"].as_array().into_iter().flatten().map(|reply| match reply["bodyHex"].as_str() {
+                Some(digits) => hex::decode(digits).unwrap(),
+                None => text(&reply["body"]).into(),
+            });
+        let parts = [text(subject).into()].into_iter().chain(bodies).collect();
+        Some(Self { parts, written: written.into(), description: description.into(), verifier: PhantomData })
+    }
+
+    /// Makes the call with `part` in place of one of the case's own. True if a machine is attested.
+    pub(crate) fn play(&self, place: usize, part: &[u8]) -> bool {
+        let mut bodies = self.parts.clone();
+        bodies[place] = part.to_vec();
+        let Ok(subject) = String::from_utf8(bodies.remove(0)) else { return false };
+        stand_in::install(World {
+            case: self.written.clone(),
+            description: self.description.clone(),
+            bodies,
+        });
+
+        let (verify, lookup) = (&self.written["verify"], &self.written["lookup"]);
+        let (prepared, cluster_name) = (self.description.prepared.clone(), text(&self.written["cluster"]));
+        if verify.is_null() {
+            let kind =
+                if lookup["id"]["instance"].is_null() { MachineId::Provider } else { MachineId::Instance };
+            let provider_id = lookup["providerId"].as_str().map(String::from);
+            let query =
+                Query { id: kind(subject), node_name: text(&lookup["nodeName"]), provider_id, cluster_name };
+            Exported::<V>::lookup(prepared, query);
+            return false;
+        }
+        let claim = Claim {
+            scheme: text(&verify["scheme"]),
+            token: subject,
+            body_sha256: hex::decode(text(&verify["bodySha256"])).unwrap(),
+            peer: text(&verify["peer"]).parse().unwrap_or(IpAddr::from([0; 4])).into(),
+            cluster_name,
+        };
+        matches!(Exported::<V>::verify(prepared, claim), Verification::Attested(_))
+    }
+}
+
+/// A string as it is, and any other value as JSON.
+pub(crate) fn text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+fn merge(base: &mut Value, patch: &Value) {
+    for (key, value) in patch.as_object().into_iter().flatten() {
+        match &mut base[key] {
+            inner if inner.is_object() && value.is_object() => merge(inner, value),
+            inner => *inner = value.clone(),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Fuzzes a built-in verifier natively, starting from its cases.
+//!
+//! An input picks one case and takes the place of one of its parts: the token, an ID, or the body of a
+//! reply. The verifier must not panic, and may send only what its own proposal lets through.
+
+#![cfg(not(target_family = "wasm"))]
+
+mod case;
+mod engine;
+mod layers;
+#[allow(dead_code, reason = "the host uses the rest")]
+#[path = "../../../../host/sandbox/src/imports/http/path.rs"]
+mod path;
+mod world;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use nodeseal_plugin_sdk::bindings::Versioned;
+use nodeseal_plugin_sdk::verifier::Verifier;
+
+use self::case::Case;
+
+/// Under `./dev fuzz`, this fuzzes. As an ordinary test, it shows that the cases still lead all the way in.
+pub fn run<V: Verifier + Versioned + 'static>() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../plugins").join(V::NAME).join("cases");
+    let cases = Case::<V>::all_in(&folder);
+    assert!(
+        cases.iter().any(|case| case.play(0, &layers::wrap(&layers::unwrap(&case.parts[0])))),
+        "no case is attested"
+    );
+
+    let (mut seen, mut seeds) = (BTreeSet::new(), Vec::new());
+    for (number, case) in (0..=u8::MAX).zip(&cases) {
+        for (place, part) in (0..=u8::MAX).zip(&case.parts).filter(|&(_, part)| seen.insert(part)) {
+            seeds.push([&[number, place], layers::unwrap(part).as_slice()].concat());
+        }
+    }
+    engine::start(&seeds, move |input| {
+        if let [number, place, part @ ..] = input {
+            let case = &cases[usize::from(*number) % cases.len()];
+            case.play(usize::from(*place) % case.parts.len(), &layers::wrap(part));
+        }
+    });
+}
