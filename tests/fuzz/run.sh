@@ -38,7 +38,7 @@ fuzz() {
     local name=$1 folder=target/fuzz/$1
     shift
     mkdir -p "$folder/corpus"
-    if (cd "$folder" && ulimit -s 2048 && FUZZ_TARGET=$name "$@" &>log); then
+    if (cd "$folder" && ulimit -s 2048 && FUZZ_TARGET=$name timeout -s ABRT $((seconds + 120)) "$@" &>log); then
         printf '%-13s %s\n' "$name" "$(grep DONE "$folder/log" | tr -s '\t' ' ')"
     else
         tail -n 40 "$folder/log"

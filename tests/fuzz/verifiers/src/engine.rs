@@ -4,6 +4,7 @@
 
 use std::cell::OnceCell;
 use std::ffi::{CString, c_char, c_int};
+use std::time::Instant;
 use std::{env, fs, ptr};
 
 type Check = Box<dyn Fn(&[u8])>;
@@ -11,7 +12,12 @@ type Entry = unsafe extern "C" fn(*const u8, usize) -> c_int;
 
 thread_local!(static CHECK: OnceCell<Check> = const { OnceCell::new() });
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| CHECK.with(|check| check.get().expect("start set it")(input)));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let began = Instant::now();
+    CHECK.with(|check| check.get().expect("start set it")(input));
+    // libFuzzer's own alarm goes to the main thread, and a test runs on another.
+    assert!(began.elapsed().as_secs() < 5, "the input took {:?}", began.elapsed());
+});
 
 unsafe extern "C" {
     fn LLVMFuzzerRunDriver(count: *mut c_int, arguments: *mut *mut *const c_char, entry: Entry) -> c_int;
