@@ -263,3 +263,7 @@ cases:
     <<: *cluster-api
     cluster: other.example
     expect: {refused: {code: WrongCluster}}
+
+  - name: puts no ID into a path that is not a number
+    http: [{<<: *get-instance, body: {<<: *instance, id: "1;2"}}]
+    expect: {retry: {code: UnreadableReply}}

@@ -7,7 +7,7 @@ use rsa::pkcs8::DecodePublicKey;
 use serde_json::Value;
 
 use crate::instance::Instance;
-use crate::name::{InstanceName, instances_path};
+use crate::name::{InstanceName, instances_path, is_id};
 
 const API: Api = Api {
     cloud: "Google Cloud",
@@ -28,12 +28,17 @@ pub(crate) fn endpoint(project: &str) -> Endpoint {
 }
 
 pub(crate) fn instance(name: InstanceName<'_>) -> Result<Option<Instance>, Retry> {
-    API.get(&format!("{}/{}", name.instances_path(), name.instance))
+    match API.get::<Instance>(&format!("{}/{}", name.instances_path(), name.instance))? {
+        Some(instance) if !is_id(&instance.id) => {
+            Err(Retry::new("UnreadableReply", format_args!("the ID of {name} is not a number")))
+        }
+        found => Ok(found),
+    }
 }
 
 /// Asks by ID, because a name passes to a successor: no cache or race can pair one instance with another's key.
 pub(crate) fn signing_key(name: InstanceName<'_>, id: &str) -> Result<Option<rsa::PublicKey>, Retry> {
-    let path = format!("{}/{}/getShieldedInstanceIdentity", name.instances_path(), http::encode(id));
+    let path = format!("{}/{id}/getShieldedInstanceIdentity", name.instances_path());
     let reply = http::get(Api::ENDPOINT, &path)?;
     let document: Value = reply.json()?;
     let text = |pointer| document.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
