@@ -101,15 +101,15 @@ async fn a_missing_issuer_comes_only_from_microsofts_folder_in_four_fetches() {
         upper = issued(linked(Ca::params(&format!("CA {}", depth + 1)), &[&url]), &upper);
     }
     let urls = ["a", "b", "c", "d", "e"].map(|name| format!("{REPOSITORY}/{name}"));
-    let absent =
-        ["a", "b", "c", "d"].map(|name| json!({"path": format!("/pkiops/certs/{name}"), "status": 404}));
+    let unrelated = ["a", "b", "c", "d"].map(|name| served(&format!("/pkiops/certs/{name}"), &upper));
     let document = linking(&urls.each_ref().map(String::as_str), &NOTARY.issuer);
-    cases.add("five dead links", &document, UNTRUSTED)["http"] = json!(absent);
+    cases.add("five links to unrelated CAs", &document, UNTRUSTED)["http"] = json!(unrelated);
 
     let honest = NOTARY.attest(&content());
     let namesake = issued(Ca::params("Mock Issuing CA 01"), &NOTARY.root);
-    let replies: [(Value, _); 5] = [
+    let replies: [(Value, _); 6] = [
         (served(ISSUER_PATH, &namesake), UNTRUSTED),
+        (json!({"path": ISSUER_PATH, "status": 404}), "retry"),
         (json!({"path": ISSUER_PATH, "status": 503}), "retry"),
         (json!({"path": ISSUER_PATH, "status": 302}), "retry"),
         (json!({"path": ISSUER_PATH, "body": "<html>"}), "retry"),

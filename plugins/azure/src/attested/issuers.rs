@@ -58,8 +58,8 @@ impl<'a> Issuers<'a> {
     pub(super) fn fetch_next(&mut self) -> Result<bool, Retry> {
         for path in links(self.last()).into_iter().take(self.fetches_left) {
             self.fetches_left -= 1;
-            if let Some(issuer) = fetch(&path)?.filter(|found| may_issue(found) && names(self.last(), found))
-            {
+            let issuer = fetch(&path)?;
+            if may_issue(&issuer) && names(self.last(), &issuer) {
                 self.known.push(issuer);
                 return Ok(true);
             }
@@ -75,17 +75,15 @@ impl<'a> Issuers<'a> {
     }
 }
 
-fn fetch(path: &str) -> Result<Option<Certificate>, Retry> {
+/// A 404 is no verdict on the signer: a proxy, or a fault at Microsoft, gives one too.
+fn fetch(path: &str) -> Result<Certificate, Retry> {
     let reply = http::get(ENDPOINT, path)?;
     let unexpected = || {
         let message = format_args!("{ENDPOINT} answered {} and no certificate for {path}", reply.status);
         Retry::new("UnexpectedReply", message)
     };
     match reply.status {
-        200 if reply.body.len() <= MAX_BYTES => {
-            Certificate::from_der(&reply.body).map(Some).map_err(|_| unexpected())
-        }
-        404 => Ok(None),
+        200 if reply.body.len() <= MAX_BYTES => Certificate::from_der(&reply.body).map_err(|_| unexpected()),
         _ => Err(unexpected()),
     }
 }
