@@ -16,7 +16,7 @@ use crate::refresh::Issuer;
 use crate::secret::{Secret, SecretConfig, setting, variable};
 use crate::token::Token;
 
-/// A Keystone login. An application credential is used if it has an ID or a name, and else a password.
+/// A Keystone login. A password outranks an application credential that is only in the environment.
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct KeystoneConfig {
@@ -96,9 +96,11 @@ impl KeystoneConfig {
 
     /// Names the application credential, if one is to be used.
     fn application(&self) -> Result<Option<Value>, String> {
-        // A password in the configuration outranks an application credential in the environment.
+        // kOps passes on both, and gophercloud then takes the password. What is configured comes first.
+        let has_password = self.password.is_some()
+            || (self.application_credential_secret.is_none() && variable("OS_PASSWORD").is_ok());
         let chosen = |configured: &Option<String>, name| {
-            configured.clone().or(variable(name).ok().filter(|_| self.password.is_none()))
+            configured.clone().or(variable(name).ok().filter(|_| !has_password))
         };
         if let Some(id) = chosen(&self.application_credential_id, "OS_APPLICATION_CREDENTIAL_ID") {
             return Ok(Some(json!({"id": id})));

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::join_all;
-use http::{Request, Response};
+use http::{Method, Request, Response};
 use nodeseal_join::wire::BootstrapRequest;
 use nodeseal_tests::cloud::aws::sigv4;
 use nodeseal_tests::mock::{self, Server};
 use nodeseal_tests::{Answer, Ca, Door, KeyKind, certificate_request, run};
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{add_unruly_verifier, attesting};
 
 const CONFIG: &str = "\u{feff}a: <b> & \"ü\"\r\n\r\n";
+const CERTIFICATE: (&str, &str) = ("AZURE_CLIENT_CERTIFICATE_PATH", "client.pem");
 
 #[tokio::test]
 async fn each_store_serves_the_file_unchanged_and_tells_a_missing_secret_from_a_refused_one() {
@@ -27,6 +28,7 @@ async fn each_store_serves_the_file_unchanged_and_tells_a_missing_secret_from_a_
         ("AZURE_TENANT_ID", "t"),
         ("AZURE_CLIENT_ID", "c"),
         ("AZURE_CLIENT_SECRET", "s"),
+        CERTIFICATE,
     ];
     let cases = [
         (
@@ -35,7 +37,7 @@ async fn each_store_serves_the_file_unchanged_and_tells_a_missing_secret_from_a_
             vec![("AWS_ACCESS_KEY_ID", "AKIA"), ("AWS_SECRET_ACCESS_KEY", "secret/AKIA")],
         ),
         ("gs://gcs", json!({"url": url}), vec![("GCE_METADATA_HOST", host), ("CLOUDSDK_CONFIG", "none")]),
-        ("azureblob://account/blob", azure, vec![]),
+        ("azureblob://account/blob", azure, vec![CERTIFICATE]),
         (
             "azureblob://blob",
             json!({"url": url}),
@@ -67,6 +69,50 @@ async fn each_store_serves_the_file_unchanged_and_tells_a_missing_secret_from_a_
                 "{bucket}"
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn a_404_from_swift_means_no_file_only_if_the_container_answers() {
+    let (mut door, stores) = start().await;
+    let login = json!({"service": "object-store", "authUrl": stores.tokens.url, "username": "u", "password": {"env": "P"}});
+    door.host.env = vec![("P".into(), "p".into())];
+    door.host.config["join"]["stateStore"] = json!({"ca": "store.crt", "credential": {"keystone": login}});
+    door.host.config["join"]["configBase"] = json!("swift://swift/state");
+    for (container, status) in [("missing", 404), ("failing", 503)] {
+        door.host.config["join"]["secretStore"] = json!(format!("swift://{container}/secrets"));
+        door.host.serve().await;
+        let answer = ask(&door, "nodes", 0).await;
+        assert_eq!(answer.deferred(), "StateStoreUnavailable");
+        let cause = format!("{status} for the container {container}");
+        assert!(answer.audit.to_string().contains(&cause), "{answer:#?}");
+    }
+}
+
+#[tokio::test]
+async fn keystone_takes_the_password_unless_an_application_credential_is_configured() {
+    let (mut door, stores) = start().await;
+    door.host.config["join"]["configBase"] = json!("swift://swift/state");
+    // Only the secret that should be used is right.
+    for (mut login, password, secret) in [
+        (json!({}), "p", "wrong"),
+        (json!({}), "", "s"),
+        (json!({"applicationCredentialId": "a"}), "wrong", "s"),
+        (json!({"applicationCredentialSecret": {"env": "OS_APPLICATION_CREDENTIAL_SECRET"}}), "wrong", "s"),
+    ] {
+        login["service"] = json!("object-store");
+        door.host.config["join"]["stateStore"] =
+            json!({"ca": "store.crt", "credential": {"keystone": login}});
+        let variables = [
+            ("OS_AUTH_URL", &*stores.tokens.url),
+            ("OS_USERNAME", "u"),
+            ("OS_PASSWORD", password),
+            ("OS_APPLICATION_CREDENTIAL_ID", "a"),
+            ("OS_APPLICATION_CREDENTIAL_SECRET", secret),
+        ];
+        door.host.env = variables.map(|(name, value)| (name.into(), value.into())).into();
+        door.host.serve().await;
+        ask(&door, "nodes", 0).await.granted();
     }
 }
 
@@ -122,10 +168,12 @@ async fn check_names_what_is_wrong_with_a_store() {
         ("s3://", "must name a bucket"),
         ("gs://state/%2e%2e/other", "no `.` or `..`"),
         ("azureblob://account", "must name a bucket or container"),
+        ("azureblob://account/state", "client certificates are not supported"),
         ("azureblob://evil.example#/state", "no storage account"),
     ] {
         door.host.config["join"]["configBase"] = json!(url);
-        let said = run(&door.host.command(&["check"])).await.failure();
+        let certificate = complaint.contains("certificates").then_some(CERTIFICATE);
+        let said = run(door.host.command(&["check"]).envs(certificate)).await.failure();
         assert!(said.contains("join.configBase") && said.contains(complaint), "{said}");
     }
 }
@@ -173,6 +221,15 @@ impl Stores {
 /// An OAuth2 token is the audience that it was asked for.
 fn token(request: &Request<Bytes>, swift: &str) -> Response<Bytes> {
     if request.uri().path() == "/v3/auth/tokens" {
+        let identity = &serde_json::from_slice::<Value>(request.body()).unwrap()["auth"]["identity"];
+        if identity["password"]["user"]["password"] != "p"
+            && identity["application_credential"]["secret"] != "s"
+        {
+            return mock::json(
+                401,
+                &json!({"error": {"message": "The request you have made requires authentication."}}),
+            );
+        }
         let catalog = json!([{"type": "object-store", "endpoints": [{"interface": "public", "url": swift}]}]);
         let mut reply = mock::json(
             201,
@@ -192,7 +249,9 @@ fn token(request: &Request<Bytes>, swift: &str) -> Response<Bytes> {
 fn object(request: &Request<Bytes>) -> Response<Bytes> {
     let header = |name| request.headers().get(name).map_or("", |value| value.to_str().unwrap());
     let path = request.uri().path();
-    let (bucket, key) = path.strip_prefix("/v1/AUTH_project").unwrap_or(path)[1..].split_once('/').unwrap();
+    let in_swift = path.strip_prefix("/v1/AUTH_project/");
+    let name = in_swift.unwrap_or(&path[1..]);
+    let (bucket, key) = name.split_once('/').unwrap_or((name, ""));
     let error = |status, code: &str| {
         let body = format!("\u{feff}<?xml version=\"1.0\"?><Error><Code>{code}</Code></Error>");
         Response::builder().status(status).body(Bytes::from(body)).unwrap()
@@ -216,7 +275,7 @@ fn object(request: &Request<Bytes>) -> Response<Bytes> {
                 "BlobNotFound",
             )
         }
-        _ => (path.starts_with("/v1/AUTH_project/swift/") && header("x-auth-token") == "keystone", ""),
+        _ => (in_swift.is_some() && header("x-auth-token") == "keystone", ""),
     };
     match key
         .strip_prefix("state/igconfig/node/")
@@ -224,6 +283,15 @@ fn object(request: &Request<Bytes>) -> Response<Bytes> {
         .unwrap_or(key)
     {
         _ if !is_authorized => error(401, "Unauthorized"),
+        "" if request.method() == Method::HEAD => {
+            let status = match bucket {
+                "swift" => 204,
+                "failing" => 503,
+                _ => 404,
+            };
+            Response::builder().status(status).body(Bytes::new()).unwrap()
+        }
+        _ if in_swift.is_some() && bucket != "swift" => error(404, missing),
         "nodes" => Response::new(CONFIG.into()),
         "huge" => Response::new(vec![b'#'; (4 << 20) + 1].into()),
         "down" => error(503, "SlowDown"),

@@ -43,20 +43,24 @@ impl Bucket {
     }
 
     async fn fetch(&self, name: &str) -> Result<Option<Bytes>, String> {
-        let mut reply = self.get(name).await?;
+        let target = format!("{}/{name}", self.route.prefix);
+        let mut reply = self.send(Method::GET, &target).await?;
         if let Some(region) = other_region(&reply).filter(|_| self.route.api == Api::S3) {
             *self.service.lock() = self.route.service(Some(region))?.into();
-            reply = self.get(name).await?;
+            reply = self.send(Method::GET, &target).await?;
         }
         // A missing bucket, or a proxy's 404, says nothing about the file.
         let is_missing = |code| match self.route.api {
             Api::S3 | Api::Gcs => code == "NoSuchKey",
             Api::AzureBlob => code == "BlobNotFound",
-            Api::Swift => true,
+            Api::Swift => false,
         };
         match (reply.status, word_in(&reply.body, "<Code>").unwrap_or_default()) {
             (StatusCode::OK, _) => Ok(Some(reply.body.clone())),
             (StatusCode::NOT_FOUND, code) if is_missing(code) => Ok(None),
+            (StatusCode::NOT_FOUND, _) if self.route.api == Api::Swift => {
+                self.find_container().await.map(|()| None)
+            }
             (StatusCode::FORBIDDEN, code @ "AccessDenied") if self.route.api == Api::S3 => Err(format!(
                 "it answered 403 {code}; allow s3:GetObject, and s3:ListBucket to tell a missing file"
             )),
@@ -64,7 +68,16 @@ impl Bucket {
         }
     }
 
-    async fn get(&self, name: &str) -> Result<Reply, String> {
+    /// Swift's 404 does not say whether the file or its container is missing.
+    async fn find_container(&self) -> Result<(), String> {
+        let container = self.route.prefix.split('/').nth(1).unwrap_or_default();
+        match self.send(Method::HEAD, &format!("/{container}")).await?.status {
+            status if status.is_success() => Ok(()),
+            status => Err(format!("it answered 404, and {} for the container {container}", status.as_u16())),
+        }
+    }
+
+    async fn send(&self, method: Method, target: &str) -> Result<Reply, String> {
         let mut headers = HeaderMap::new();
         if self.route.api == Api::AzureBlob {
             let now = DateTimePrinter::new().timestamp_to_rfc9110_string(&Timestamp::now()).ok();
@@ -74,8 +87,8 @@ impl Bucket {
             );
             headers.insert("x-ms-version", HeaderValue::from_static("2023-11-03"));
         }
-        let (service, target) = (self.service.lock().clone(), format!("{}/{name}", self.route.prefix));
-        service.send(Method::GET, &target, headers, Bytes::new(), (MAX_FILE_MIB << 20) as usize).await
+        let service = self.service.lock().clone();
+        service.send(method, target, headers, Bytes::new(), (MAX_FILE_MIB << 20) as usize).await
     }
 }
 

@@ -74,7 +74,8 @@ impl StoreAccess {
                         "{account:?} is no storage account; before kOps 1.35.1, set AZURE_STORAGE_ACCOUNT"
                     ));
                 }
-                (Api::AzureBlob, Some(format!("https://{account}.blob.core.windows.net")), azure_credential())
+                let credential = if self.credential.is_some() { Value::Null } else { azure_credential()? };
+                (Api::AzureBlob, Some(format!("https://{account}.blob.core.windows.net")), credential)
             }
             _ => {
                 return Err(format!(
@@ -130,11 +131,17 @@ impl Route {
 }
 
 /// In the order of Azure's SDK.
-fn azure_credential() -> Value {
+fn azure_credential() -> Result<Value, String> {
     match (variable("AZURE_CLIENT_SECRET"), variable("AZURE_FEDERATED_TOKEN_FILE")) {
-        (Ok(_), _) => json!({"azureClientSecret": {}}),
-        (_, Ok(_)) => json!({"azureWorkloadIdentity": {}}),
-        _ => json!({"azureManagedIdentity": {}}),
+        (Ok(_), _) => Ok(json!({"azureClientSecret": {}})),
+        (_, Ok(_)) => Ok(json!({"azureWorkloadIdentity": {}})),
+        // The managed identity would be another identity than the one asked for.
+        _ if variable("AZURE_CLIENT_CERTIFICATE_PATH").is_ok() => {
+            Err("AZURE_CLIENT_CERTIFICATE_PATH is set, but client certificates are not supported; \
+             set AZURE_CLIENT_SECRET, AZURE_FEDERATED_TOKEN_FILE or join.stateStore.credential"
+                .into())
+        }
+        _ => Ok(json!({"azureManagedIdentity": {}})),
     }
 }
 
