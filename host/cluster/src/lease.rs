@@ -7,21 +7,29 @@ use jiff::Timestamp;
 use k8s_openapi::api::coordination::v1 as coordination;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
 use kube::api::{ObjectMeta, PostParams};
+use kube::runtime::watcher;
 use kube::{Api, Client};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{Error, Permission, bounded};
+use crate::{Error, Permission, Update, bounded, follow};
 
 /// Lets one replica at a time run a controller. Only the local clock is trusted.
 ///
-/// A leader stops two thirds of a term after its last renewal. Another replica takes over once it has seen
-/// the Lease unchanged for three quarters of one, and it looks ten times a term, so it is at work before
-/// the term is over. A leader that is paused may wake with a write on its way; each names the version that
-/// was judged, so it fails if the successor has been there.
+/// A leader stops two thirds of a term after its last renewal. Another replica watches the Lease, and takes
+/// over once that has been unchanged for three quarters of one, so it is at work before the term is over.
+/// A leader that is paused may wake with a write on its way; each names the version that was judged, so it
+/// fails if the successor has been there.
 pub struct Lease {
     api: Api<coordination::Lease>,
     name: String,
     term: Duration,
+}
+
+/// A version of the Lease, and when it lapses unless another follows.
+struct Sighting {
+    version: Option<String>,
+    lapse: Instant,
 }
 
 /// One for the process, so that a Lease stays held when a reload replaces its controller.
@@ -38,17 +46,17 @@ impl Lease {
     /// What holding it takes. RBAC cannot limit `create` to a name.
     pub fn permissions(namespace: &str, name: &str) -> [Permission; 2] {
         let leases = |verbs| Permission::new("coordination.k8s.io", "leases", verbs).within(namespace);
-        [leases(&["create"]), leases(&["get", "update"]).named(name)]
+        [leases(&["create"]), leases(&["get", "list", "watch", "update"]).named(name)]
     }
 
     /// Runs `work` whenever this replica leads, and drops it when the Lease is lost. It never ends.
     pub async fn lead<F: Future<Output = ()>>(&self, work: impl Fn() -> F) {
         loop {
-            let since = self.acquire().await;
+            let held = self.acquire().await;
             tracing::info!("leading as the holder of the Lease {}", self.name);
             tokio::select! {
                 biased;
-                () = self.keep(since) => tracing::warn!("lost the Lease {}", self.name),
+                () = self.keep(held) => tracing::warn!("lost the Lease {}", self.name),
                 () = work() => {}
             }
         }
@@ -61,64 +69,75 @@ impl Lease {
         }
     }
 
-    /// Returns when the term began.
-    async fn acquire(&self) -> Instant {
-        let (mut seen, mut complaint) = (None, String::new());
-        loop {
-            let began = Instant::now();
-            match self.try_acquire(&mut seen).await {
-                Ok(true) => return began,
-                Err(error) if !error.is_conflict() && complaint != error.to_string() => {
-                    complaint = error.to_string();
-                    tracing::warn!("cannot take the Lease {}: {complaint}", self.name);
+    /// Returns the Lease, and when its term began.
+    async fn acquire(&self) -> (coordination::Lease, Instant) {
+        let (sender, mut changes) = watch::channel(None);
+        let by_name = watcher::Config::default().fields(&format!("metadata.name={}", self.name));
+        let watching = follow(self.api.clone(), by_name, |update| match update {
+            Update::Present(lease) => _ = sender.send_replace(Some(lease)),
+            Update::Deleted(_) => _ = sender.send_replace(None),
+            Update::Listing | Update::Listed => {}
+        });
+        let contending = async {
+            let (mut sighting, mut complaint) = (None, String::new());
+            loop {
+                let began = Instant::now();
+                match self.try_acquire(&mut sighting).await {
+                    Ok(Some(lease)) => return (lease, began),
+                    Ok(None) => await_chance(&mut sighting, &mut changes).await,
+                    Err(error) => {
+                        if !error.is_conflict() && complaint != error.to_string() {
+                            complaint = error.to_string();
+                            tracing::warn!("cannot take the Lease {}: {complaint}", self.name);
+                        }
+                        sleep(self.term / 10).await;
+                    }
                 }
-                _ => {}
             }
-            let left = seen.as_ref().and_then(|(_, lapse)| lapse.checked_duration_since(Instant::now()));
-            sleep(left.unwrap_or(Duration::MAX).min(self.term / 10)).await;
+        };
+        tokio::select! {
+            acquired = contending => acquired,
+            () = watching => unreachable!("a watch never ends"),
         }
     }
 
-    /// `seen` is the version last read, and when that lapses.
-    async fn try_acquire(&self, seen: &mut Option<(Option<String>, Instant)>) -> Result<bool, Error> {
+    async fn try_acquire(
+        &self,
+        sighting: &mut Option<Sighting>,
+    ) -> Result<Option<coordination::Lease>, Error> {
         let Some(lease) = bounded(self.api.get_opt(&self.name)).await? else {
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
             let lease = self.held(coordination::Lease { metadata, spec: None });
-            return bounded(self.api.create(&PostParams::default(), &lease)).await.map(|_| true);
+            return bounded(self.api.create(&PostParams::default(), &lease)).await.map(Some);
         };
-        let version = &lease.metadata.resource_version;
-        seen.take_if(|(known, _)| known != version);
-        let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
-        let their_term = Duration::from_secs(seconds.unsigned_abs().into());
-        let (_, lapse) = seen.get_or_insert_with(|| (version.clone(), Instant::now() + their_term * 3 / 4));
-        if holder(&lease).is_some_and(|holder| holder != *IDENTITY) && Instant::now() < *lapse {
-            return Ok(false);
+        if is_anothers(&lease, sighting) {
+            return Ok(None);
         }
-        self.write(&self.held(lease)).await.map(|()| true)
+        self.write(&self.held(lease)).await.map(Some)
     }
 
     /// Renews until another replica holds the Lease or could soon take it.
-    async fn keep(&self, mut renewed: Instant) {
-        while let Ok(Some(began)) = timeout_at(renewed + self.term * 2 / 3, self.next_renewal()).await {
-            renewed = began;
+    async fn keep(&self, (mut lease, mut renewed): (coordination::Lease, Instant)) {
+        while let Ok(Some(next)) = timeout_at(renewed + self.term * 2 / 3, self.renew(lease)).await {
+            (lease, renewed) = next;
         }
     }
 
-    /// Returns when it began, or none if the Lease is another's.
-    async fn next_renewal(&self) -> Option<Instant> {
+    /// Returns the Lease and when its renewal began, or none if it is another's.
+    async fn renew(&self, mut lease: coordination::Lease) -> Option<(coordination::Lease, Instant)> {
         sleep(self.term / 5).await;
         loop {
             let began = Instant::now();
-            match self.renew().await {
-                Ok(is_held) => return is_held.then_some(began),
+            match self.write(&self.held(lease.clone())).await {
+                Ok(written) => return Some((written, began)),
+                Err(error) if error.is_conflict() || error.is_absent() => {}
+                Err(_) => sleep(self.term / 10).await,
+            }
+            match self.own().await {
+                Ok(own) => lease = own?,
                 Err(_) => sleep(self.term / 10).await,
             }
         }
-    }
-
-    async fn renew(&self) -> Result<bool, Error> {
-        let Some(lease) = self.own().await? else { return Ok(false) };
-        self.write(&self.held(lease)).await.map(|()| true)
     }
 
     async fn release(&self) -> Result<(), Error> {
@@ -127,7 +146,7 @@ impl Lease {
             match self.write(&lease).await {
                 // A renewal was still on its way.
                 Err(error) if error.is_conflict() => {}
-                released => return released,
+                released => return released.map(drop),
             }
         }
         Ok(())
@@ -137,8 +156,8 @@ impl Lease {
         Ok(bounded(self.api.get_opt(&self.name)).await?.filter(|lease| holder(lease) == Some(&*IDENTITY)))
     }
 
-    async fn write(&self, lease: &coordination::Lease) -> Result<(), Error> {
-        bounded(self.api.replace(&self.name, &PostParams::default(), lease)).await.map(drop)
+    async fn write(&self, lease: &coordination::Lease) -> Result<coordination::Lease, Error> {
+        bounded(self.api.replace(&self.name, &PostParams::default(), lease)).await
     }
 
     fn held(&self, mut lease: coordination::Lease) -> coordination::Lease {
@@ -150,6 +169,27 @@ impl Lease {
         }
         lease
     }
+}
+
+/// Follows another replica's renewals, until they stop or it lets go.
+async fn await_chance(
+    sighting: &mut Option<Sighting>,
+    changes: &mut watch::Receiver<Option<coordination::Lease>>,
+) {
+    while let Some(lapse) = sighting.as_ref().map(|sighting| sighting.lapse)
+        && let Ok(Ok(())) = timeout_at(lapse, changes.changed()).await
+        && changes.borrow_and_update().as_ref().is_some_and(|lease| is_anothers(lease, sighting))
+    {}
+}
+
+/// Notes when this version was first seen, and says whether another replica may still be at work under it.
+fn is_anothers(lease: &coordination::Lease, sighting: &mut Option<Sighting>) -> bool {
+    let version = &lease.metadata.resource_version;
+    sighting.take_if(|earlier| earlier.version != *version);
+    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(0);
+    let lapse = Instant::now() + Duration::from_secs(seconds.unsigned_abs().into()) * 3 / 4;
+    let sighting = sighting.get_or_insert_with(|| Sighting { version: version.clone(), lapse });
+    holder(lease).is_some_and(|holder| holder != *IDENTITY) && Instant::now() < sighting.lapse
 }
 
 fn holder(lease: &coordination::Lease) -> Option<&str> {
