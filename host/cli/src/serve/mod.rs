@@ -11,6 +11,8 @@ mod process;
 mod reload;
 mod watch;
 
+use std::time::Duration;
+
 use prometheus_client::registry::Registry;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
@@ -43,6 +45,7 @@ pub(crate) async fn run(args: config::Args) -> anyhow::Result<()> {
         tokio::spawn(Admin { metrics, generation: watched }.serve(listener));
     }
     loop {
+        tokio::spawn(return_spare_memory());
         let old = current.borrow().clone();
         tokio::select! {
             _ = terminate.recv() => break,
@@ -59,6 +62,12 @@ pub(crate) async fn run(args: config::Args) -> anyhow::Result<()> {
     process.exit.cancel();
     doors.join_all().await;
     Ok(())
+}
+
+/// Loading plugins takes megabytes for a moment, which an idle allocator would keep.
+async fn return_spare_memory() {
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    mimalloc::collect(true);
 }
 
 /// Clears away the doors that end as they should.
