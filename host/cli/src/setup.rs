@@ -90,7 +90,7 @@ fn refuse_namesakes(verifiers: &[Witness]) -> Result<(), Mistake> {
     Ok(())
 }
 
-fn users_cache() -> Option<PathBuf> {
+pub(crate) fn users_cache() -> Option<PathBuf> {
     let configured = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     Some(configured.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("nodeseal"))
 }

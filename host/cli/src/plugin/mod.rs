@@ -72,7 +72,7 @@ async fn fill_cache(cache: &Path) -> anyhow::Result<()> {
 }
 
 async fn compile(Named { plugin, pull }: &Named) -> anyhow::Result<Rehearsal> {
-    let runtime = Runtime::new(None, &mut Registry::default())?;
+    let runtime = Runtime::new(crate::setup::users_cache().as_deref(), &mut Registry::default())?;
     let source = Source::find(plugin, pull, Path::to_owned, &Pulls::default(), &runtime).await;
     Ok(runtime.rehearse(source.map_err(|SourceError { problem, .. }| anyhow!(problem))?.module()).await?)
 }
