@@ -20,6 +20,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::chart::Chart;
 
+/// The load shares its cores with what it measures.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Measures nodeseal against a real API server. With no name, runs every benchmark.
 #[derive(Parser)]
 #[command(name = "./dev bench")]

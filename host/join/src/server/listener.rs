@@ -88,9 +88,8 @@ async fn converse(
     mut arrival: Arrival,
     mut place: Place<IpAddr>,
 ) -> Option<()> {
-    stream.set_nodelay(true).ok()?;
     if server.proxies.include(arrival.peer) {
-        arrival.peer = server.proxies.client(&mut stream, arrival.peer).await?;
+        arrival.peer = Box::pin(server.proxies.client(&mut stream, arrival.peer)).await?;
         place = server.admission.socket(arrival.peer)?;
     }
     timeout(PATIENCE, stream.readable()).await.ok()?.ok()?;
@@ -99,13 +98,17 @@ async fn converse(
         return None;
     }
     // Boxed, so that a socket that is still waiting holds no room for any of it.
-    let mut stream = Box::pin(exchange(server, stream, arrival)).await?;
-    // Closing with unread input resets the connection, which could destroy a refusal on its way.
+    Box::pin(async { linger(exchange(server, stream, arrival).await?).await }).await
+}
+
+/// Closing with unread input resets the connection, which could destroy a refusal on its way.
+async fn linger(mut stream: TcpStream) -> Option<()> {
     let (mut unread, mut nowhere) = ((&mut stream).take(1 << 20), tokio::io::sink());
     timeout(Duration::from_secs(1), tokio::io::copy(&mut unread, &mut nowhere)).await.ok()?.ok().map(drop)
 }
 
 async fn exchange(server: Arc<Server>, stream: TcpStream, arrival: Arrival) -> Option<TcpStream> {
+    stream.set_nodelay(true).ok()?;
     let stream = timeout(PATIENCE, TlsAcceptor::from(server.tls.clone()).accept(stream)).await.ok()?.ok()?;
     // hyper drops this future when the caller hangs up, and with it all work on the caller's behalf.
     let service = service_fn(move |request| {

@@ -22,8 +22,9 @@ use nodeseal_tests::KeyKind;
 use rustls::crypto::aws_lc_rs::{cipher_suite, default_provider, kx_group};
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, client::Resumption, crypto::CryptoProvider};
-use tokio::net::TcpSocket;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
 
 pub(super) const CERTIFICATES: [&str; 3] = ["kubelet", "kubelet-server", "kube-proxy"];
@@ -125,8 +126,18 @@ impl Fleet {
             socket.bind((route.from, 0).into())?;
         }
         let stream = socket.connect(route.to).await?;
-        stream.set_nodelay(true)?;
-        let stream = self.tls.connect(self.name.clone(), stream).await?;
+        let stream = Box::pin(self.tls.connect(self.name.clone(), stream)).await?;
+        Box::pin(self.post(stream, route, want, token())).await
+    }
+
+    async fn post(
+        &self,
+        stream: TlsStream<TcpStream>,
+        route: Route,
+        want: Want,
+        token: String,
+    ) -> anyhow::Result<Bytes> {
+        stream.get_ref().0.set_nodelay(true)?;
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
 
@@ -139,7 +150,7 @@ impl Fleet {
         };
         let request = Request::post("/bootstrap").header(HOST, route.to.to_string());
         let request =
-            request.header(AUTHORIZATION, token()).body(Full::<Bytes>::from(serde_json::to_vec(&body)?))?;
+            request.header(AUTHORIZATION, token).body(Full::<Bytes>::from(serde_json::to_vec(&body)?))?;
         let (head, body) = sender.send_request(request).await?.into_parts();
         let body = body.collect().await?.to_bytes();
         if head.status == StatusCode::OK { Ok(body) } else { Err(Refused(head.status, body).into()) }
