@@ -303,7 +303,9 @@ rules:
   - leases
   verbs:
   - get
+  - list
   - update
+  - watch
 - apiGroups:
   - coordination.k8s.io
   resourceNames:
@@ -312,7 +314,9 @@ rules:
   - leases
   verbs:
   - get
+  - list
   - update
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

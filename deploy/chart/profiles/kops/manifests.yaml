@@ -285,7 +285,9 @@ rules:
   - leases
   verbs:
   - get
+  - list
   - update
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

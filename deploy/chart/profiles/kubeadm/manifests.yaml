@@ -322,7 +322,9 @@ rules:
   - leases
   verbs:
   - get
+  - list
   - update
+  - watch
 - apiGroups:
   - coordination.k8s.io
   resourceNames:
@@ -331,7 +333,9 @@ rules:
   - leases
   verbs:
   - get
+  - list
   - update
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
