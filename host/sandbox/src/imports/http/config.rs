@@ -16,7 +16,7 @@ pub struct EndpointConfig {
     url: Option<String>,
     /// A PEM file of the only CAs to trust. Default: the system's.
     pub ca: Option<PathBuf>,
-    /// The [credential](sandbox.md#credentials) that the host adds. Default: `none`.
+    /// The [credential](credentials.md) that the host adds. Default: `none`.
     credential: Option<CredentialConfig>,
     /// Any of GET, HEAD, POST, PUT, PATCH and DELETE. Default: `[GET]`.
     methods: Option<Vec<String>>,
