@@ -31,6 +31,13 @@ cases:
     settings: {nodeNames: name}
     http: [{<<: *get, body: {droplet: {<<: *droplet, name: Worker-1}}}]
     expect: {attested: {nodeName: worker-1, dnsNames: [worker-1], callbackAddress: 10.0.0.4}}
+  - name: does not vouch for a Droplet that is renamed after another node
+    http: [{<<: *get, body: {droplet: {<<: *droplet, name: 10.0.0.5}}}]
+    expect: {attested: {nodeName: 10.0.0.4, dnsNames: []}}
+  - name: vouches for any name if told to
+    settings: {trustEditableNames: true}
+    http: [{<<: *get, body: {droplet: {<<: *droplet, name: worker-1}}}]
+    expect: {attested: {nodeName: 10.0.0.4, dnsNames: [worker-1]}}
   - name: waits for a private address
     http: [{<<: *get, body: {droplet: {<<: *droplet, networks: {}}}}]
     expect: {retry: {code: NoAddress}}

@@ -22,6 +22,9 @@ const PROVIDER: &str = "digitalocean://";
 struct DigitalOcean {
     /// What a Node is named after.
     node_names: NodeNames,
+    /// Attest a Droplet's name as a DNS name whatever it is, and not only kOps's `<group>.<cluster>`.
+    /// Whoever may rename a Droplet can then pose as any host.
+    trust_editable_names: bool,
     /// The tags that mark a Droplet as a worker of the cluster. Each is a key, a colon and a value.
     tags: TagKeys,
 }
@@ -84,9 +87,11 @@ impl IdOnly for DigitalOcean {
             }
             NodeNames::Name => &droplet.name,
         };
+        let is_named_by_kops =
+            group.as_ref().is_some_and(|group| droplet.name == format!("{group}.{cluster}"));
         let provider_id = Some(format!("{PROVIDER}{id}"));
         let machine = Machine { provider_id, group, callback_address: private, ..Machine::new(id, name)? }
-            .with_dns_names([&droplet.name])
+            .with_dns_names((is_named_by_kops || self.trust_editable_names).then_some(&droplet.name))
             .with_addresses(networks().map(|network| network.ip_address))
             .with_attributes([
                 ("created", Some(&*droplet.created_at)),

@@ -59,6 +59,17 @@ cases:
     lookup: {id: {provider: "linode://42"}}
     http: [{<<: *get, status: 403, body: {errors: [{reason: Unauthorized}]}}]
     expect: {retry: {code: AccessDenied}}
+  - name: a Linode whose addresses are not found is not gone
+    lookup: {id: {provider: "linode://42"}}
+    http: [*get, {<<: *get-ips, status: 404, body: {errors: [{reason: Not found}]}}]
+    expect: {retry: {code: UnexpectedReply}}
+  - name: refuses a label that is another machine's address
+    http: [{<<: *get, body: {<<: *linode, label: 10.0.0.5}}, *get-ips]
+    expect: {refused: {code: BadNodeName}}
+  - name: does not vouch for such a label in a look-up
+    lookup: {id: {provider: "linode://42"}}
+    http: [{<<: *get, body: {<<: *linode, label: 10.0.0.5}}, *get-ips]
+    expect: unknown
   - name: refuses a path
     verify: {token: 42/ips}
     http: []

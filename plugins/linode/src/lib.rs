@@ -70,7 +70,7 @@ impl IdOnly for Linode {
         let machine = Machine::new(id, &linode.label)?;
 
         // The Linode itself does not list its VPC addresses, and kOps gives it no other private one.
-        let Some(Networking { ipv4, ipv6 }) = API.get(&format!("{path}/ips"))? else { return Ok(None) };
+        let Networking { ipv4, ipv6 } = API.get_part(&format!("{path}/ips"))?;
         let vpc = Vec::from_iter([ipv4, ipv6].into_iter().flatten().flat_map(|family| family.vpc).flatten());
         let in_use = vpc.iter().filter(|vpc| vpc.active).filter_map(|vpc| vpc.address);
         let callback_address = linode.ipv4.iter().copied().filter(cloud::is_private).chain(in_use).next();

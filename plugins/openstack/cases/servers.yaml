@@ -17,7 +17,10 @@ defaults:
             cluster: [{addr: 10.0.0.4}, {addr: 192.0.2.1}]
           metadata: {KubernetesCluster: demo.example, KopsInstanceGroup: nodes, KopsRole: Node, hostname: node-1.example}
 cases:
-  - name: attests what the cloud controller manager reports, and calls the peer back
+  - name: leaves out what the server's owner has typed
+    expect: {attested: {dnsNames: [nodes-x7k2qa], addresses: ["2001:db8::4", 10.9.0.4, 10.0.0.4, 192.0.2.1]}}
+  - name: attests all that the cloud controller manager reports if told to, and calls the peer back
+    settings: {trustEditableNames: true}
     expect:
       attested:
         instanceId: *id
@@ -34,7 +37,10 @@ cases:
   - {name: compares addresses and not their spelling, verify: {peer: "2001:db8::4"}, expect: attested}
   - {name: reads a mapped address as IPv4, verify: {peer: "::ffff:10.0.0.4"}, expect: attested}
   - {name: refuses a neighbour, verify: {peer: 10.0.0.5}, expect: {refused: {code: WrongPeer}}}
-  - {name: refuses a peer at the access address, verify: {peer: 198.51.100.1}, expect: {refused: {code: WrongPeer}}}
+  - name: refuses a peer at the access address
+    settings: {trustEditableNames: true}
+    verify: {peer: 198.51.100.1}
+    expect: {refused: {code: WrongPeer}}
   - name: waits for an address
     http: [{<<: *get, body: {server: {<<: *server, addresses: {}}}}]
     expect: {retry: {code: NoAddress}}

@@ -32,6 +32,9 @@ struct OpenStack {
     project: Option<String>,
     /// The region's name, if the cloud controller manager writes it into provider IDs (`OS_CCM_REGIONAL`).
     provider_id_region: String,
+    /// Also attest the metadata key `hostname`, `accessIPv4` and `accessIPv6`. Whoever may edit a server can
+    /// then pose as any node.
+    trust_editable_names: bool,
     /// The metadata that marks a server as a worker of the cluster.
     tags: TagKeys,
 }
@@ -81,9 +84,7 @@ impl IdOnly for OpenStack {
         let group = self.tags.worker_group(&KOPS, id, &Tags::pairs(&server.metadata), cluster)?;
         cloud::require_running(id, &server.status, &RUNNING, &STOPPED)?;
 
-        // Neutron assigns these. The access addresses are whatever the server's owner has typed.
         let assigned = Vec::from_iter(server.addresses.values().flatten().map(|address| address.addr));
-        let access = [&server.access_ipv4, &server.access_ipv6].into_iter().flatten();
         let first = cloud::prefer_private(assigned.iter().copied());
         let first = first.or_retry("NoAddress", format_args!("{id} has no address"))?;
         if let Some(peer) = peer.filter(|peer| !assigned.contains(peer)) {
@@ -93,10 +94,15 @@ impl IdOnly for OpenStack {
             );
         }
 
+        // Neutron assigns the addresses above. These are whatever the server's owner has typed.
+        let access = [&server.access_ipv4, &server.access_ipv6].into_iter().flatten();
+        let access = access.filter(|_| self.trust_editable_names);
+        let hostname = server.metadata.get("hostname").filter(|_| self.trust_editable_names);
+
         let provider_id = Some(format!("{PROVIDER}{}/{id}", self.provider_id_region));
         let callback_address = peer.filter(cloud::is_private).or(Some(first));
         let machine = Machine { provider_id, group, callback_address, ..Machine::new(id, &server.name)? }
-            .with_dns_names(server.metadata.get("hostname"))
+            .with_dns_names(hostname)
             .with_addresses(assigned.into_iter().chain(access.filter_map(|text| text.parse().ok())))
             .with_attributes([
                 ("created", Some(&*server.created)),

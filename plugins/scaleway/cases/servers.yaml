@@ -25,11 +25,12 @@ cases:
         providerId: scaleway://instance/fr-par-1/0f47b100-583c-48e3-a4c0-aefc2c9bbcc1
         nodeName: nodes-0
         group: nodes
-        dnsNames: [nodes-0, nodes-0-host, 0f47b100-583c-48e3-a4c0-aefc2c9bbcc1.pub.instances.scw.cloud]
+        dnsNames: [nodes-0, 0f47b100-583c-48e3-a4c0-aefc2c9bbcc1.pub.instances.scw.cloud]
         addresses: ["2001:db8::1", 192.0.2.1]
         callbackAddress: 192.0.2.1
         attributes: {created: "2026-01-30T23:55:00.000000+00:00", zone: fr-par-1, size: DEV1-M}
-  - name: calls an Instance behind the old NAT at its private address
+  - name: calls an Instance behind the old NAT at its private address, and trusts its hostname if told to
+    settings: {zones: [fr-par-1], trustEditableNames: true}
     http: [{<<: *get, body: {server: {<<: *server, private_ip: 10.64.0.4, public_ip: null, public_ips: []}}}]
     expect:
       attested:
@@ -47,6 +48,13 @@ cases:
   - name: a key that may not read addresses is no verdict
     http: [*with-nic, {path: /ipam/v1/regions/fr-par/ips, status: 403, body: {type: permissions_denied}}]
     expect: {retry: {code: AccessDenied}}
+  - name: a list of addresses that is not found is not an empty one
+    lookup: {id: {instance: *id}}
+    http: [*with-nic, {path: /ipam/v1/regions/fr-par/ips, status: 404, body: {type: not_found}}]
+    expect: {retry: {code: UnexpectedReply}}
+  - name: reads an empty NAT address as none
+    http: [{<<: *get, body: {server: {<<: *server, private_ip: ""}}}]
+    expect: {attested: {callbackAddress: 192.0.2.1}}
   - name: waits for an Instance that is starting
     http: [{<<: *get, body: {server: {<<: *server, state: starting}}}]
     expect: {retry: {code: NotRunningYet}}

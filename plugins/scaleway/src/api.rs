@@ -48,14 +48,14 @@ pub(crate) fn private_addresses(zone: &Zone, server: &Server) -> Result<Vec<IpAd
             format!("{path}?project_id={project}&resource_type=instance_private_nic&resource_id={nic}");
         let before = addresses.len();
         for page in 1.. {
-            let IpPage { total_count, ips } = API.get(&format!("{filter}&page={page}"))?.unwrap_or_default();
+            let IpPage { total_count, ips } = API.get_part(&format!("{filter}&page={page}"))?;
             addresses.extend(ips.iter().map(|ip| ip.address.addr()));
             if ips.is_empty() || addresses.len() - before >= total_count {
                 break;
             }
         }
     }
-    addresses.extend(server.private_ip);
+    addresses.extend(server.nat_address());
     Ok(addresses)
 }
 
@@ -107,7 +107,8 @@ pub(crate) struct Server {
     pub(crate) commercial_type: String,
     pub(crate) creation_date: Option<String>,
     pub(crate) tags: Vec<String>,
-    pub(crate) private_ip: Option<IpAddr>,
+    /// Null or empty, if it has none.
+    private_ip: Option<String>,
     pub(crate) private_nics: Vec<PrivateNic>,
     public_ip: Option<Address<IpAddr>>,
     #[serde(default)]
@@ -115,6 +116,10 @@ pub(crate) struct Server {
 }
 
 impl Server {
+    pub(crate) fn nat_address(&self) -> Option<IpAddr> {
+        self.private_ip.as_ref()?.parse().ok()
+    }
+
     pub(crate) fn public_addresses(&self) -> Vec<IpAddr> {
         self.public_ip.iter().chain(&self.public_ips).map(|ip| ip.address).collect()
     }
@@ -125,7 +130,7 @@ pub(crate) struct PrivateNic {
     id: String,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct IpPage {
     total_count: usize,
     ips: Vec<Address<IpNet>>,

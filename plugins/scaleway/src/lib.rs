@@ -31,6 +31,9 @@ struct Scaleway {
     zones: Vec<Zone>,
     /// The ID of the project that holds the workers. By default, any that the API key can read.
     project: Option<String>,
+    /// Also attest a `hostname` that is not the Instance's name. It may be another node's.
+    #[serde(default)]
+    trust_editable_names: bool,
     /// The tags that mark an Instance as a worker of the cluster. Each is a key, `=` and a value.
     #[serde(default)]
     tags: TagKeys,
@@ -100,12 +103,12 @@ impl Scaleway {
         // kOps attaches no Private Network, and dials the public address.
         let may_be_public = server.private_nics.is_empty().then_some(&public).into_iter().flatten();
         let callback_address = private.iter().chain(may_be_public).copied().find(IpAddr::is_ipv4);
-        let scopes = [("pub", !public.is_empty()), ("priv", server.private_ip.is_some())];
+        let scopes = [("pub", !public.is_empty()), ("priv", server.nat_address().is_some())];
         let scopes = scopes.into_iter().filter_map(|(scope, exists)| exists.then_some(scope));
 
         let provider_id = Some(format!("{PROVIDER}{}/{id}", zone.as_str()));
         Ok(Machine { provider_id, group, callback_address, ..machine }
-            .with_dns_names([&server.hostname])
+            .with_dns_names(self.trust_editable_names.then_some(&server.hostname))
             .with_dns_names(scopes.map(|scope| format!("{id}.{scope}.instances.scw.cloud")))
             .with_addresses(private.into_iter().chain(public))
             .with_attributes([

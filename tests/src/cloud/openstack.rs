@@ -67,10 +67,12 @@ impl Vendor for OpenStack {
             "created": "2026-01-01T00:00:00Z",
             "tenant_id": PROJECT,
             "OS-EXT-AZ:availability_zone": "nova",
-            "accessIPv4": "",
-            "accessIPv6": machine.public_ipv6(),
+            // Only its owner says so, and no certificate may.
+            "accessIPv4": "198.51.100.99",
+            "accessIPv6": "",
             "addresses": {
                 "cluster": [address(machine.private, "fixed"), address(machine.public, "floating")],
+                "public": [{"addr": machine.public_ipv6(), "version": 6, "OS-EXT-IPS:type": "fixed"}],
                 // Every connection on loopback comes from here.
                 "outbound": [address(Ipv4Addr::LOCALHOST, "fixed")],
             },

@@ -34,6 +34,11 @@ impl Api {
         Err(Self::failure(self.cloud, reply.status, code, path))
     }
 
+    /// More about a machine that has been found. That this is missing does not say that the machine is.
+    pub fn get_part<T: DeserializeOwned>(&self, path: &str) -> Result<T, Retry> {
+        self.get(path)?.ok_or_else(|| Self::failure(self.cloud, 404, "Not Found", path))
+    }
+
     /// What an error reply about `subject` means. It is never the machine's fault.
     pub fn failure(cloud: &str, status: u16, code: &str, subject: impl Display) -> Retry {
         // The host has dealt with 429, but some clouds throttle with 400 or 403.

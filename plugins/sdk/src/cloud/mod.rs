@@ -11,12 +11,13 @@ mod machine;
 mod membership;
 
 use std::fmt::Display;
+use std::net::IpAddr;
 
 pub use self::api::Api;
 pub use self::id::{IdOnly, decimal, uuid};
 pub use self::machine::{is_private, prefer_private, require_running};
 pub use self::membership::{Convention, TagKeys, Tags};
-use crate::verifier::{Finding, OrReject, Rejection};
+use crate::verifier::{Finding, OrReject, Rejection, refuse};
 use crate::{Machine, Retry};
 
 /// A running worker of the cluster, why the machine is not one, or none if the cloud has no such machine.
@@ -24,7 +25,7 @@ pub type Attestation = Result<Option<Machine>, Rejection>;
 
 /// The answer to a join.
 pub fn verified(machine: impl Display, attestation: Attestation) -> Result<Machine, Rejection> {
-    listed(machine, attestation?)
+    listed(machine, rightly_named(attestation)?)
 }
 
 /// A new machine can boot before its cloud lists it, so a missing one may try again.
@@ -34,10 +35,23 @@ pub fn listed<T>(machine: impl Display, found: Option<T>) -> Result<T, Rejection
 
 /// The answer to a look-up. A machine that would be refused still exists, so its name is not free.
 pub fn finding(attestation: Attestation) -> Result<Finding, Retry> {
-    match attestation {
+    match rightly_named(attestation) {
         Ok(Some(machine)) => Ok(Finding::Found(machine)),
         Ok(None) => Ok(Finding::Gone),
         Err(Rejection::Refused(_)) => Ok(Finding::Unknown),
         Err(Rejection::Retry(reason)) => Err(Retry(reason)),
     }
+}
+
+/// A node may have a certificate for its own name, so a machine named after an address must have that address.
+fn rightly_named(attestation: Attestation) -> Attestation {
+    if let Ok(Some(Machine { instance_id, node_name, addresses, .. })) = &attestation
+        && node_name.parse::<IpAddr>().is_ok_and(|address| !addresses.contains(&address))
+    {
+        return refuse(
+            "BadNodeName",
+            format_args!("{instance_id} is called {node_name}, which is not its address"),
+        );
+    }
+    attestation
 }
