@@ -119,12 +119,14 @@ async fn a_peer_that_keeps_missing_or_hanging_up_loses_only_its_own_share() {
     let ask = async |peer: &str, acts| in_short(verify(&plugin, &acts, peer.parse().unwrap(), call()).await);
     let attested = |path| json!([get(path), {"attest": {"nodeName": "a"}}]);
     for (peer, acts, expected) in [
-        ("2001:db8::1", attested("/v1/a?status=404"), "attested a"),
-        ("2001:db8::2", json!([get("/v1/b"), "refuse"]), "Refused"),
+        ("2001:db8::1", attested("/v1/a?status=400"), "attested a"),
+        ("2001:db8::2", json!([get("/v1/b?status=404"), "refuse"]), "Refused"),
         ("2001:db8::3", get("/v1/c"), "Throttled"),
         ("2001:db8:1::1", attested("/v1/c"), "attested a"),
-        ("2001:db8:1::1", attested("/v1/d"), "attested a"),
-        ("2001:db8:1::1", get("/v1/e"), "200 #5"),
+        ("2001:db8:1::1", attested("/v1/d?status=404"), "attested a"),
+        ("2001:db8:1::1", json!([get("/v1/e"), "refuse"]), "Refused"),
+        ("2001:db8:1::1", get("/v1/g"), "200 #6"),
+        ("2001:db8:1::1", get("/v1/h"), "Throttled"),
     ] {
         assert_eq!(ask(peer, acts.clone()).await, expected, "{peer} {acts}");
     }
@@ -133,10 +135,10 @@ async fn a_peer_that_keeps_missing_or_hanging_up_loses_only_its_own_share() {
     let abandoned = async { tokio::join!(ask("192.0.2.1", get("/v1/0")), ask("192.0.2.1", get("/v1/1"))) };
     tokio::select! {
         answers = abandoned => panic!("held requests were answered: {answers:?}"),
-        () = server.receives(7) => server.hold(false),
+        () = server.receives(8) => server.hold(false),
     }
     assert_eq!(ask("192.0.2.1", get("/v1/f")).await, "Throttled");
-    assert_eq!(ask("192.0.2.2", get("/v1/f")).await, "200 #8");
+    assert_eq!(ask("192.0.2.2", get("/v1/f")).await, "200 #9");
 }
 
 #[test]

@@ -93,7 +93,9 @@ impl Endpoint {
         if reach.progress == Progress::UnderWay && matches!(reply, Err(Error::Throttled)) {
             reply = self.exchange(request, reach.progress).await;
         }
-        if !reply.as_ref().is_ok_and(|reply| reply.status.is_client_error()) {
+        // A plugin may have to look in several places for an honest machine.
+        let is_faulty = |status: StatusCode| status.is_client_error() && status != StatusCode::NOT_FOUND;
+        if !reply.as_ref().is_ok_and(|reply| is_faulty(reply.status)) {
             attempt.forgive();
         }
         reply

@@ -23,7 +23,7 @@ pub fn source_of(peer: IpAddr) -> IpAddr {
     }
 }
 
-/// A caller that has proven nothing yet, with the good replies that were fetched on its word. Unless it is
+/// A caller that has proven nothing yet, with the replies that were fetched on its word. Unless it is
 /// acquitted they were wasted too, however its join ends: refused, unanswered callback or hung up.
 pub struct Stranger {
     address: IpAddr,
