@@ -86,9 +86,10 @@ async fn init_writes_a_commented_configuration_and_overwrites_nothing() {
 
 #[tokio::test]
 async fn every_profile_of_init_passes_check_once_it_has_a_ca() {
-    for profile in
-        "enrolled-key aws azure digitalocean gce hetzner linode openstack scaleway approver".split(' ')
-    {
+    let complaint = run(&nodeseal(&["init", "--profile", "?", "unused"])).await.stderr;
+    let profiles = complaint.split_once("[possible values: ").unwrap().1.split_once(']').unwrap().0;
+    // That one needs kops-controller's file, and is checked with it.
+    for profile in profiles.split(',').map(str::trim).filter(|profile| *profile != "kops") {
         let dir = Scratch::new("profile");
         run(nodeseal(&["init", "--profile", profile]).arg(dir.path())).await.success();
         assert!(check(&dir.read("nodeseal.yaml")).await.success().contains("is valid"), "{profile}");

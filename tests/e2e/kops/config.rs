@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use super::controller::{self, KEYPAIR_ID};
 use crate::kops_client::{NODEUP_CONFIG, assert_joined, client};
 
+const SCALEWAY: &str = "verifiers: [{plugin: 'builtin:scaleway', callback: {networks: [0.0.0.0/0]}}]";
+
 #[tokio::test]
 async fn every_clouds_file_is_a_whole_configuration() {
     // The cloud, its state store, its verifier, whether that calls back, and a sign of its settings.
@@ -27,7 +29,7 @@ async fn every_clouds_file_is_a_whole_configuration() {
         let (dir, mut kops) = stage(cloud);
         kops["configBase"] = json!(format!("{store}/demo.example"));
         kops["secretStore"] = json!(format!("{store}/demo.example/secrets"));
-        let report = command("check", &dir, &kops, None).await.success();
+        let report = command("check", &dir, &kops, (cloud == "scaleway").then_some(SCALEWAY)).await.success();
         let verifiers = report.lines().filter_map(|line| line.strip_prefix("verifier ")?.split(' ').next());
         assert_eq!(Vec::from_iter(verifiers), [verifier]);
         assert_eq!(
@@ -60,11 +62,18 @@ async fn asks_scaleways_metadata_service_for_the_zone_unless_that_is_set() {
     let (dir, kops) = stage("scaleway");
     let (working, broken) =
         (format!("check --metadata-url={}", service.url), format!("check --metadata-url={}/no", service.url));
-    assert!(command(&working, &dir, &kops, None).await.success().contains("/zones/nl-ams-1/"));
-    let said = command(&broken, &dir, &kops, None).await.failure();
+    assert!(command(&working, &dir, &kops, Some(SCALEWAY)).await.success().contains("/zones/nl-ams-1/"));
+    let said = command(&broken, &dir, &kops, Some(SCALEWAY)).await.failure();
     assert!(said.contains("kops.yaml: server.provider.scaleway: cannot learn the setting zones"), "{said}");
-    let own = "verifiers: [{plugin: 'builtin:scaleway', settings: {zones: [pl-waw-2]}}]";
+    let own = &SCALEWAY.replace("callback", "settings: {zones: [pl-waw-2]}, callback");
     assert!(command(&broken, &dir, &kops, Some(own)).await.success().contains("/zones/pl-waw-2/"));
+}
+
+#[tokio::test]
+async fn names_the_setting_without_which_no_node_could_join_on_scaleway() {
+    let (dir, kops) = stage("scaleway");
+    let said = command("check", &dir, &kops, None).await.failure();
+    assert!(said.contains("`callback: {networks: [0.0.0.0/0]}`"), "{said}");
 }
 
 #[tokio::test]

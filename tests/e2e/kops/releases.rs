@@ -67,6 +67,16 @@ async fn what_it_writes_goes_over_kops_controllers_file() {
     assert!(report.contains("constant answer accepted") && report.contains("join on [::]:13988"), "{report}");
 }
 
+#[tokio::test]
+async fn what_it_writes_passes_check_on_every_cloud() {
+    for cloud in "aws azure digitalocean gce hetzner linode metal openstack scaleway".split(' ') {
+        let (dir, kops) = stage(cloud);
+        init(&dir, cloud, "1.36.0").await.success();
+        let report = command("check", &dir, &kops, Some(&dir.read("nodeseal.yaml"))).await.success();
+        assert!(report.contains("is valid"), "{cloud}: {report}");
+    }
+}
+
 async fn init(dir: &Scratch, cloud: &str, version: &str) -> Outcome {
     let mut init = nodeseal(&["init", ".", "--profile", "kops", "--cloud", cloud, "--kops-version", version]);
     run(init.current_dir(dir.path())).await

@@ -72,7 +72,8 @@ pub(super) const SCALEWAY: Starter = Starter {
     lines: &[
         "settings:",
         "  zones: [fr-par-1]   # the workers'",
-        "# callback: {networks: [0.0.0.0/0]}   # only for workers that are in no Private Network",
+        "# Workers in no Private Network, such as kOps's, are refused until their public addresses may be called:",
+        "# callback: {networks: [0.0.0.0/0]}",
     ],
 };
 

@@ -7,7 +7,7 @@ mod options;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use serde_json::{Map, Value, json};
 
 pub(crate) use self::cloud::Cloud;
@@ -107,6 +107,13 @@ impl Layer {
             if cloud == clusters_cloud {
                 self.offer(entry, &at, &["callback", "required"], "cloud", cloud.has_callback().into());
             }
+            let callback = entry.get("callback").unwrap_or(&Value::Null);
+            ensure!(
+                cloud != Cloud::Scaleway || callback["required"] == false || !callback["networks"].is_null(),
+                "{}: {origin}: kOps gives these nodes only public addresses, which are not called back by default; \
+                 in --config, give {plugin} `callback: {{networks: [0.0.0.0/0]}}`, or your nodes' ranges",
+                self.document.path.display()
+            );
             if let Value::Object(settings) = entry.entry("settings").or_insert(json!({})) {
                 let assumed = metadata::complete(cloud, settings, asking).await;
                 let assumed =
