@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use futures::FutureExt;
 use nodeseal_tests::azure::Azure;
 use nodeseal_tests::{Ca, Cluster, Host, KeyKind, Scratch, paths};
@@ -37,20 +37,25 @@ pub(crate) async fn run(Args { seconds }: Args) -> anyhow::Result<()> {
         cluster.install_crd(&crd?.path().file_stem().unwrap_or_default().to_string_lossy()).await;
     }
     let azure = Azure::start().await;
-    let mut config = nodeseal_tests::yaml(include_str!("idle.yaml"));
-    config["verifiers"] = json!([azure.verifier(), {"plugin": "builtin:enrolled-key"}]);
-    let mut host = Host::start(&cluster, config).await;
-    let ready = median(9, async || restart(&mut host).await).await?;
-
-    tokio::time::sleep(Duration::from_secs(3)).await;
-    let earlier = dir.read("requests").len();
-    let nothing = tokio::time::sleep(Duration::from_secs(seconds)).map(Ok);
-    let ((), _, costs) = usage::watch(&[host.process().pid()], nothing).await?;
-    let requests = count(&dir.read("requests")[earlier..])?;
+    let mut many = nodeseal_tests::yaml(include_str!("idle.yaml"));
+    many["verifiers"] = json!([azure.verifier(), {"plugin": "builtin:enrolled-key"}]);
+    let mut few = many.clone();
+    for list in ["/verifiers", "/signers/kubernetes.io~1kubelet-serving/policies", "/provisioners"] {
+        few.pointer_mut(list).and_then(Value::as_array_mut).context(list)?.truncate(1);
+    }
 
     let [cpu, asked] = ["CPU", "API requests"].map(|what| format!("{what} in {seconds} s"));
-    let table = Table::start(&["Start to ready", "Memory  ", &cpu, &asked]);
-    table.row(&[millis(ready), mebibytes(costs[0].memory), millis(costs[0].cpu), requests]);
+    let table = Table::start(&["Plugins          ", "Start to ready", "Memory  ", &cpu, &asked]);
+    for (label, config) in [("One for each door", few), ("Nine", many)] {
+        let mut host = Host::start(&cluster, config).await;
+        let ready = median(9, async || restart(&mut host).await).await?;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        let earlier = dir.read("requests").len();
+        let nothing = tokio::time::sleep(Duration::from_secs(seconds)).map(Ok);
+        let ((), _, costs) = usage::watch(&[host.process().pid()], nothing).await?;
+        let requests = count(&dir.read("requests")[earlier..])?;
+        table.row(&[label.into(), millis(ready), mebibytes(costs[0].memory), millis(costs[0].cpu), requests]);
+    }
     Ok(())
 }
 
