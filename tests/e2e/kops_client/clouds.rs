@@ -54,7 +54,8 @@ async fn joins_under_its_address_on_digitalocean(cluster: &Cluster, host: &mut H
     assert_joined(cluster, &address, &output).await;
     let joined: Value = serde_json::from_str(&output).unwrap();
     let names = Certificate::new(joined["certificates"]["kubelet-server"].as_str().unwrap()).names();
-    assert!(names.contains(&address) && names.contains(&machine.name), "{names:?}");
+    // A Droplet's owner can rename it, so its name stays out.
+    assert!(names.contains(&address) && !names.contains(&machine.name), "{names:?}");
 }
 
 /// Configures the host for a new mock that lists `machine`, and gives the command that joins from there.
