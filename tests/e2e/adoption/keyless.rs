@@ -49,7 +49,10 @@ async fn the_clusters_signer_signs_and_the_csr_door_tells_the_request_from_look_
         cluster.delete_requests().await;
         let seen = approver.audit().len();
         let filed = request.file(&cluster.admin()).await;
-        let is_new = |entry: &Value| entry["object"] == csr::name(&filed);
+        // A verdict on the last request of this name may still be on its way.
+        let is_new = |entry: &Value| {
+            entry["object"] == csr::name(&filed) && entry["requester"] == filed["spec"]["username"]
+        };
         let judged = async || approver.audit().into_iter().skip(seen).find(is_new);
         let entry = nodeseal_tests::eventually("the request is judged", judged).await;
         assert_eq!(json!([entry["outcome"], entry["reason"]]), json!(expected), "{request:?}");
