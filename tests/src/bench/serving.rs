@@ -9,7 +9,7 @@ use kube::core::NamespaceResourceScope;
 use nodeseal_tests::{Cluster, Host};
 use serde_json::{Value, json};
 
-use crate::table::{Table, millis};
+use crate::table::{Table, mebibytes, millis, seconds};
 use crate::usage;
 
 #[derive(clap::Parser)]
@@ -45,7 +45,7 @@ pub(crate) async fn run(Args { services, unrelated }: Args) -> anyhow::Result<()
         Table::start(&["Writer          ", "Secrets", "Time   ", "Services/s", "API server CPU", "Own CPU "]);
     let row = |writer: &str, writes: f64, time: Duration, api_server: Duration, own: Option<Duration>| {
         let (rate, own) = (f64::from(services) / time.as_secs_f64(), own.map(|cpu| millis(cpu / services)));
-        let (time, api_server) = (format!("{:.1} s", time.as_secs_f64()), millis(api_server / services));
+        let (time, api_server) = (seconds(time), millis(api_server / services));
         speed.row(&[
             writer.into(),
             writes.to_string(),
@@ -72,7 +72,7 @@ pub(crate) async fn run(Args { services, unrelated }: Args) -> anyhow::Result<()
 
     let memory = Table::start(&["Host                                 ", "Memory  ", "Writes"]);
     let report = |when: &str, (mib, writes): (f64, f64)| {
-        memory.row(&[when.into(), format!("{mib:.1} MiB"), writes.to_string()])
+        memory.row(&[when.into(), mebibytes(mib), writes.to_string()])
     };
     let sample =
         async |host: &Host| anyhow::Ok((usage::anonymous_memory(host.process().pid())?, writes(host).await));
