@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use nodeseal_tests::azure::Vm;
-use nodeseal_tests::{Door, certificate_request, server_name};
+use nodeseal_tests::{Door, certificate_request, loopback, server_name};
 use rustls::ClientConfig;
 use rustls::crypto::aws_lc_rs::default_provider;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 const MAX_BODY: usize = 256 << 10;
 const MAX_TOKEN: usize = 32 << 10;
+/// The first byte of a TLS connection.
+const TLS_HANDSHAKE: u8 = 22;
 
 #[tokio::test]
 async fn what_is_too_large_is_refused_before_any_plugin_runs() {
@@ -76,6 +78,34 @@ async fn slow_and_idle_callers_are_dropped_and_keep_nobody_out() {
     assert!(health.starts_with("HTTP/1.1 200") && health.trim_end().ends_with("ok"), "{health}");
     let refusal = read_to_close(in_the_body).await;
     assert!(refusal.starts_with("HTTP/1.1 4") && refusal.contains("(request "), "{refusal}");
+}
+
+#[tokio::test]
+async fn several_addresses_that_stall_their_handshakes_keep_nobody_out() {
+    let door = Door::start().await;
+    let mut stalled = Vec::new();
+    for source in [(); 10].map(|()| loopback::address()) {
+        for _ in 0..300 {
+            let socket = TcpSocket::new_v4().unwrap();
+            socket.bind((source, 0).into()).unwrap();
+            let mut stream = socket.connect(door.host.join_address()).await.unwrap();
+            stream.write_all(&[TLS_HANDSHAKE]).await.unwrap();
+            stalled.push(stream);
+        }
+    }
+    door.join(&door.azure.add(Vm::new("beside-the-stalled"))).await.granted();
+}
+
+#[tokio::test]
+async fn the_admin_port_holds_few_connections_and_still_answers_a_probe() {
+    let door = Door::start().await;
+    let descriptors =
+        || std::fs::read_dir(format!("/proc/{}/fd", door.host.process().pid())).unwrap().count();
+    let before = descriptors();
+    let connect = async |_| TcpStream::connect(door.host.admin_address()).await.unwrap();
+    let _idle = join_all((0..1000).map(connect)).await;
+    assert_eq!(door.host.admin("/healthz").await.unwrap().0, 200);
+    assert!(descriptors() < before + 500);
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! The admin port: `/metrics`, `/healthz` and `/readyz`.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::generation::Generation;
 
@@ -24,12 +26,15 @@ pub(super) struct Admin {
     pub(super) generation: watch::Receiver<Arc<Generation>>,
 }
 
+/// One more closes the oldest, so idle callers can neither use up the descriptors nor keep a probe out.
+const MAX_CONNECTIONS: usize = 256;
+
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 impl Admin {
     pub(super) async fn serve(self, listener: TcpListener) {
-        let admin = Arc::new(self);
+        let (admin, mut open) = (Arc::new(self), VecDeque::<AbortOnDropHandle<_>>::new());
         loop {
             let Ok((stream, _)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -41,7 +46,10 @@ impl Admin {
             });
             let mut http = http1::Builder::new();
             http.timer(TokioTimer::new()).header_read_timeout(Duration::from_secs(5)).max_buf_size(16 << 10);
-            tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
+            open.retain(|connection| !connection.is_finished());
+            open.truncate(MAX_CONNECTIONS - 1);
+            let connection = tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
+            open.push_front(AbortOnDropHandle::new(connection));
         }
     }
 

@@ -18,9 +18,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Server;
-use super::admission::{Admission, Place};
+use super::admission::Admission;
 use super::own_certificate::OwnCertificate;
 use super::request::{MAX_TOKEN_BYTES, PATIENCE};
+use super::stage::Place;
 
 /// nodeup gives up after this long.
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(15);
@@ -94,9 +95,14 @@ async fn converse(
     }
     timeout(PATIENCE, stream.readable()).await.ok()?.ok()?;
     arrival.is_surplus = timeout_at(arrival.at + HANDSHAKE_DEADLINE, place.reach()).await.is_err();
-    if arrival.is_surplus && !server.admission.may_apologise() {
-        return None;
-    }
+    // An apology needs a socket, but must not take a turn from those who still wait.
+    let _place = match arrival.is_surplus {
+        true => {
+            drop(place);
+            server.admission.may_apologise().then(|| server.admission.socket(arrival.peer))??
+        }
+        false => place,
+    };
     // Boxed, so that a socket that is still waiting holds no room for any of it.
     Box::pin(async { linger(exchange(server, stream, arrival).await?).await }).await
 }

@@ -7,6 +7,7 @@ mod listener;
 mod own_certificate;
 mod proxy;
 mod request;
+mod stage;
 mod state_store;
 
 use std::collections::BTreeSet;
