@@ -27,11 +27,14 @@ on:[12])
     case $port in '' | 0* | *[!0-9]* | ??????* | 3988) usage ;; esac
     [ "$port" -le 65535 ] || usage
     # Only the port changes, and only for a SYN: a connection in flight stays with kops-controller.
-    rule="tcp dport 3988 tcp flags & (syn | ack) == syn fib daddr type local counter dnat to :$port"
-    # The priority is ahead of kube-proxy's and the CNI's.
+    opening='tcp dport 3988 tcp flags & (syn | ack) == syn'
+    rule="$opening fib daddr type local counter dnat to :$port"
+    # The priority is ahead of kube-proxy's and the CNI's. A nat chain sees no flow that is untracked or that
+    # conntrack already holds, and kops-controller knows no bans, so what still arrives for it is dropped.
     replace_table "table $table {
         chain prerouting { type nat hook prerouting priority -120; $rule; }
         chain output { type nat hook output priority -120; $rule; }
+        chain input { type filter hook input priority 0; $opening counter drop; }
     }"
     echo "on: port 3988 goes to $port"
     ;;

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::LazyLock;
 
-use nodeseal_tests::{CLUSTER_NAME, Cluster, Host, Machine, Outcome, Process, Scratch, paths, run};
+use nodeseal_tests::{CLUSTER_NAME, Cluster, Host, Machine, Outcome, Process, Scratch, paths, run, until};
 use serde_json::json;
 
 use crate::kops_client::PROGRAM;
@@ -45,8 +45,18 @@ async fn the_redirect_moves_every_join_to_nodeseal_and_back() {
         assert_eq!(redirect(&["on", "1; flush ruleset"]).await.code, Some(2));
         // What goes to another machine's port is none of its business.
         tokio::net::TcpStream::connect("198.51.100.2:3988").await.unwrap_err();
-        assert_eq!(redirect(&["status"]).await.success().matches("counter packets 0 ").count(), 2);
+        assert_eq!(redirect(&["status"]).await.success().matches("counter packets 0 ").count(), 3);
         all_reach(&nodeseal, "after").await;
+
+        let untracked =
+            "table inet cni { chain out { type filter hook output priority raw; tcp dport 3988 notrack; }; }";
+        run(Command::new("nft").arg(untracked)).await.success();
+        let is_dropped = async || !redirect(&["status"]).await.success().contains("counter packets 0 ");
+        tokio::select! {
+            reached = tokio::net::TcpStream::connect("127.0.0.1:3988") => panic!("{reached:?}"),
+            () = until("what the redirect cannot see is dropped", is_dropped) => {}
+        }
+        run(Command::new("nft").arg("delete table inet cni")).await.success();
 
         redirect(&["off"]).await.success();
         redirect(&["off"]).await.success();
