@@ -65,6 +65,23 @@ cases:
       token: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourcegroups/demo/providers/microsoft.compute/virtualmachinescalesets/nodes.demo.example/virtualmachines/3 0F47B100-583C-48E3-A4C0-AEFC2C9BBCC1
     expect: {attested: {instanceId: 0f47b100-583c-48e3-a4c0-aefc2c9bbcc1}}
 
+  - name: accepts a scale set of any name in the vm-id form
+    verify:
+      token: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourceGroups/Demo/providers/Microsoft.Compute/virtualMachineScaleSets/pool0/virtualMachines/3 0f47b100-583c-48e3-a4c0-aefc2c9bbcc1
+    http:
+      - path: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourceGroups/Demo/providers/Microsoft.Compute/virtualMachineScaleSets/pool0/virtualMachines/3?api-version=2022-03-01&$expand=instanceView
+        body:
+          <<: *vm
+          id: ""
+          properties:
+            <<: *properties
+            networkProfile:
+              networkInterfaces:
+                - id: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourceGroups/Demo/providers/Microsoft.Compute/virtualMachineScaleSets/pool0/virtualMachines/3/networkInterfaces/nic
+      - <<: *get-nic
+        path: /subscriptions/5f0c1d52-7a3e-4b8f-9c21-6d4e8a90b7c3/resourceGroups/Demo/providers/Microsoft.Compute/virtualMachineScaleSets/pool0/virtualMachines/3/networkInterfaces/nic?api-version=2018-10-01
+    expect: attested
+
   - name: asks for one VM by one path, however the token spells its name
     verify:
       token: 0f47b100-583c-48e3-a4c0-aefc2c9bbcc1 NoDeS.demo.example 3

@@ -59,11 +59,11 @@ pub(crate) fn addresses(scope: Scope<'_>, vm: VmName<'_>, nic: Segment<'_>) -> R
         // The NIC of a scale set's VM only refers to its public address.
         let public = match scope.public_ip_of(vm, nic, &public.id).filter(|_| vm.scale_set().is_some()) {
             Some((parent, name)) => {
-                API.get(&format!("{path}/ipconfigurations/{parent}/publicipaddresses/{name}?{query}"))?
+                API.get_part(&format!("{path}/ipconfigurations/{parent}/publicipaddresses/{name}?{query}"))?
             }
-            None => Some(public),
+            None => public,
         };
-        addresses.extend(public.and_then(|public| public.properties.ip_address));
+        addresses.extend(public.properties.ip_address);
     }
     Ok(addresses)
 }

@@ -18,7 +18,7 @@ use nodeseal_plugin_sdk::{Machine, Plugin, Proposal, Retry, clock, export};
 
 use crate::api::Vm;
 use crate::resource::{Uuid, VmName};
-use crate::settings::{Azure, Settings};
+use crate::settings::{Azure, Settings, TokenForm};
 use crate::token::{Proof, Token};
 
 export!(Azure: Verifier);
@@ -42,7 +42,9 @@ impl Verifier for Azure {
         let token = Token::parse(&claim.token, self.scope())?;
         self.require_form(token.form)?;
         let name = token.vm;
-        membership::check_name(name, &claim.cluster_name)?;
+        if token.form == TokenForm::ScaleSet {
+            membership::check_name(name, &claim.cluster_name)?;
+        }
 
         let document;
         let (vm_id, signed_at) = match token.proof {
@@ -78,10 +80,7 @@ impl Verifier for Azure {
         };
         let vm = api::vm(self.scope(), name)?;
         let vm = vm.filter(|vm| vm_id.is_none_or(|id| id.matches(&vm.properties.vm_id)));
-        let cluster = &query.cluster_name;
-        let attest =
-            |vm| membership::check_name(name, cluster).and_then(|()| self.attest(name, &vm, cluster));
-        cloud::finding(vm.map(attest).transpose())
+        cloud::finding(vm.map(|vm| self.attest(name, &vm, &query.cluster_name)).transpose())
     }
 }
 

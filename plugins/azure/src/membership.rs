@@ -8,8 +8,8 @@ use crate::resource::VmName;
 pub(crate) const KOPS: Convention =
     Convention::new("KubernetesCluster", "kops.k8s.io_instancegroup", "k8s.io_role_*");
 
-/// Refuses another cluster's scale set without spending a call. The suffix also fits control-plane
-/// sets and longer cluster names, so passing proves nothing.
+/// Refuses another cluster's scale set without spending a call, if kOps named it. The suffix also fits
+/// control-plane sets and longer cluster names, so passing proves nothing.
 pub(crate) fn check_name(name: VmName<'_>, cluster: &str) -> Result<(), Rejection> {
     let suffix = format!(".{cluster}").to_ascii_lowercase();
     match name.scale_set() {

@@ -58,6 +58,16 @@ cases:
       - <<: *get
         body: {droplet: {<<: *droplet, tags: ["KubernetesCluster:demo-example", "kops-instance-role:Bastion"]}}
     expect: {refused: {code: NotAWorker}}
+  - name: refuses a bastion of kOps 1.35, which has no role
+    http:
+      - <<: *get
+        body: {droplet: {<<: *droplet, tags: ["KubernetesCluster:demo-example", "kops-instancegroup:bastions"]}}
+    expect: {refused: {code: NotAWorker}}
+  - name: refuses two clusters
+    http:
+      - <<: *get
+        body: {droplet: {<<: *droplet, tags: ["KubernetesCluster:demo-example", "KubernetesCluster:other", "kops-instancegroup:nodes"]}}
+    expect: {refused: {code: WrongCluster}}
   - name: refuses two groups
     http:
       - <<: *get

@@ -51,11 +51,20 @@ cases:
         callbackAddress: 10.0.0.4
         attributes: {zone: europe-west4-b, size: e2-medium, created: "2027-01-14T23:58:00.000-08:00", nodeseal.dev/signed-at: 1800000000}
 
-  - name: attests a custom host name too
-    http:
+  - name: leaves out a custom host name
+    http: &custom-host-name
       - *get-key
       - {<<: *get-instance, body: {<<: *instance, hostname: web.corp.example}}
+    expect: {attested: {dnsNames: [nodes-x7k2, nodes-x7k2.europe-west4-b.c.demo-project.internal, nodes-x7k2.c.demo-project.internal]}}
+
+  - name: attests a custom host name if told to
+    settings: {trustEditableNames: true}
+    http: *custom-host-name
     expect: {attested: {dnsNames: [nodes-x7k2, nodes-x7k2.europe-west4-b.c.demo-project.internal, nodes-x7k2.c.demo-project.internal, web.corp.example]}}
+
+  - name: lets no label speak against the metadata
+    http: [*get-key, {<<: *get-instance, body: {<<: *instance, labels: {k8s-io-role-node: "", cluster-name: demo}}}]
+    expect: attested
 
   - name: accepts a token at the edge of the window
     now: 1800000300
@@ -207,6 +216,10 @@ cases:
   - name: does not blame the instance for a missing permission
     http: [*get-instance, {path: *key-path, status: 403, body: {error: {errors: [{reason: forbidden}]}}}]
     expect: {retry: {code: AccessDenied}}
+
+  - name: does not blame the instance for a garbled key
+    http: [*get-instance, {path: *key-path, body: {signingKey: {ekPub: "-----BEGIN"}}}]
+    expect: {retry: {code: UnreadableReply}}
 
   - name: waits for a key that is not ready
     http: [*get-instance, {path: *key-path, status: 400, body: {error: {errors: [{reason: resourceNotReady}]}}}]

@@ -38,15 +38,17 @@ pub(crate) fn instance(name: InstanceName<'_>) -> Result<Option<Instance>, Retry
 
 /// Asks by ID, because a name passes to a successor: no cache or race can pair one instance with another's key.
 pub(crate) fn signing_key(name: InstanceName<'_>, id: &str) -> Result<Option<rsa::PublicKey>, Retry> {
+    const KEY: &str = "/signingKey/ekPub";
     let path = format!("{}/{id}/getShieldedInstanceIdentity", name.instances_path());
     let reply = http::get(Api::ENDPOINT, &path)?;
     let document: Value = reply.json()?;
     let text = |pointer| document.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
     match (reply.status, text(API.error_code)) {
-        (200, _) => {
-            let pem = pem::parse(text("/signingKey/ekPub")).ok();
-            Ok(pem.and_then(|pem| rsa::PublicKey::from_public_key_der(pem.contents()).ok()))
-        }
+        (200, _) if text(KEY).is_empty() => Ok(None),
+        (200, _) => match pem::parse(text(KEY)) {
+            Ok(pem) => Ok(rsa::PublicKey::from_public_key_der(pem.contents()).ok()),
+            Err(_) => Err(Retry::new("UnreadableReply", format_args!("the key of {name} is not PEM"))),
+        },
         // It has no TPM. A 404 may instead be about a predecessor that is still in the cache.
         (400, reason) if !matches!(reason, "" | "resourceNotReady") => Ok(None),
         (status, reason) => Err(Api::failure(API.cloud, status, reason, path)),

@@ -29,7 +29,10 @@ impl Instance {
     /// Its metadata, where kOps puts the cluster and the group, and its labels, where it puts the role.
     pub(crate) fn tags(&self) -> impl Iterator<Item = (&str, &str)> {
         let metadata = self.metadata.items.iter().map(|item| (&item.key, &item.value));
-        metadata.chain(&self.labels).map(|(key, value)| (key.as_str(), value.as_str()))
+        // An item hides a label of its key, so that no label can overrule kOps.
+        let labels =
+            self.labels.iter().filter(|(key, _)| self.metadata.items.iter().all(|item| item.key != **key));
+        metadata.chain(labels).map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     /// Those that cloud-provider-gcp reports, the first interface's internal ones first.

@@ -114,7 +114,8 @@ impl Gce {
         };
         require_running(name, &instance.status, &["RUNNING"], &STOPPED)?;
         let machine = Machine::new(&instance.id, name.instance)?
-            .with_dns_names(name.internal_dns_names().iter().chain(&instance.hostname))
+            .with_dns_names(name.internal_dns_names())
+            .with_dns_names(instance.hostname.iter().filter(|_| self.trust_editable_names))
             .with_addresses(instance.addresses())
             .with_attributes([
                 ("zone", Some(name.zone)),

@@ -17,6 +17,9 @@ pub(crate) struct Gce {
     #[serde(default = "five_minutes")]
     #[schemars(range(min = 1, max = 3600))]
     pub(crate) max_time_skew: u32,
+    /// Also attest an instance's custom `hostname`. Whoever creates one chooses it, and it may be another host's.
+    #[serde(default)]
+    pub(crate) trust_editable_names: bool,
     /// The metadata items or labels that mark an instance as a worker of the cluster.
     #[serde(default)]
     pub(crate) tags: TagKeys,
@@ -26,7 +29,7 @@ pub(crate) struct Gce {
 
 impl Gce {
     pub(crate) fn checked(self) -> Result<Self, String> {
-        let Self { project, region, max_time_skew, tags, cluster_api } = &self;
+        let Self { project, region, max_time_skew, tags, cluster_api, .. } = &self;
         if !is_project(project) {
             return Err(format!(
                 "project: {project:?} is not a project's ID; give neither its name nor its number"

@@ -69,7 +69,8 @@ impl TagKeys {
     ) -> Result<Option<String>, Rejection> {
         let key = self.cluster.as_deref().unwrap_or(kops.cluster);
         let clusters = tags.values(key);
-        if !clusters.contains(&cluster) {
+        // A `*` may match unrelated tags too.
+        if !clusters.contains(&cluster) || (clusters.len() > 1 && !key.contains('*')) {
             return refuse(
                 "WrongCluster",
                 format_args!("the tag {key} of {machine} is {clusters:?}, not {cluster}"),
@@ -87,6 +88,10 @@ impl TagKeys {
         let key = self.group.as_deref().unwrap_or(kops.group);
         match *tags.values(key) {
             _ if key.is_empty() => Ok(None),
+            // Where kOps sets no role, only its group's name gives a bastion away.
+            [group] if roles.is_empty() && group.contains("bastion") => {
+                refuse("NotAWorker", format_args!("{machine} has no role, and is in the group {group}"))
+            }
             [group] if !group.is_empty() => Ok(Some(group.to_owned())),
             ref groups => refuse(
                 "NoInstanceGroup",
