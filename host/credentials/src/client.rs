@@ -143,14 +143,13 @@ pub(crate) fn adopt(client: &reqwest::Client, request: Request<Bytes>) -> Reques
 }
 
 fn read_roots(path: &Path) -> Result<Vec<Certificate>, String> {
-    let wrong =
-        |problem: String| format!("{} {problem}; it must hold CA certificates as PEM", path.display());
-    let damaged = |error| wrong(format!("is damaged ({})", explain(error)));
-    let roots = Certificate::from_pem_bundle(files::read_text(path)?.as_bytes()).map_err(damaged)?;
-    if roots.is_empty() {
-        return Err(wrong("has no certificate".into()));
-    }
-    // Only building a client parses them.
+    let wrong = |problem| format!("{}: {problem}; it must hold CA certificates as PEM", path.display());
+    let damaged = |error| wrong(format!("a certificate is damaged ({})", explain(error)));
+    let bundle = nodeseal_pki::Certificate::bundle_from_pem(files::read_text(path)?.as_bytes());
+    let bundle = bundle.map_err(|error| wrong(error.to_string()))?;
+    let roots = bundle.iter().map(|root| Certificate::from_der(root.der())).collect::<Result<Vec<_>, _>>();
+    let roots = roots.map_err(damaged)?;
+    // Only building a client shows that TLS can use them.
     builder().tls_certs_only(roots.clone()).build().map_err(damaged)?;
     Ok(roots)
 }
@@ -210,8 +209,8 @@ pub fn is_loopback(url: &Url) -> bool {
     }
 }
 
-/// Leaves the URL out, since its query may carry a node's token.
-fn explain(error: reqwest::Error) -> String {
+/// Leaves the URL out, since its query may carry a node's token or a redirect's signature.
+pub fn explain(error: reqwest::Error) -> String {
     with_causes(&error.without_url())
 }
 

@@ -60,7 +60,7 @@ impl Signature {
         keys: &[TrustedKey],
     ) -> Result<Self, Error> {
         let mut errors = Vec::new();
-        for version in carriers(registry, manifest).await? {
+        for version in carriers(registry, manifest, &mut errors).await? {
             let carrier = registry.manifest(&version).await.unwrap_or_else(|error| {
                 errors.push(error);
                 None
@@ -127,12 +127,18 @@ impl Signature {
 }
 
 /// The manifests that may carry a signature. A registry without the referrers API lists them under a tag.
-async fn carriers(registry: &mut Registry<'_>, manifest: &Digest) -> Result<Vec<String>, Error> {
+async fn carriers(
+    registry: &mut Registry<'_>,
+    manifest: &Digest,
+    outages: &mut Vec<Error>,
+) -> Result<Vec<String>, Error> {
     let tag = format!("sha256-{}", manifest.hex());
     let index = match registry.get(&format!("referrers/{manifest}"), MAX_DOCUMENT_BYTES).await {
         Ok(Some(index)) => index,
-        // Not all of those answer 404.
-        Ok(None) | Err(_) => registry.manifest(&tag).await?.unwrap_or_default(),
+        unlisted => {
+            outages.extend(unlisted.err().filter(|error| matches!(error, Error::Unavailable(_))));
+            registry.manifest(&tag).await?.unwrap_or_default()
+        }
     };
     let referrers = Manifest::read(&index).manifests.into_iter().rev().filter(may_carry).take(MAX_TRIED);
     Ok(referrers.map(|referrer| referrer.digest.to_string()).chain([format!("{tag}.sig")]).collect())

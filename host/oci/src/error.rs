@@ -71,11 +71,7 @@ impl Error {
         matches!(self, Self::Unavailable(_) | Self::Refused(_))
     }
 
-    /// HTTP clients keep the useful part at the bottom. The URL is left out, since a redirect's is signed.
     pub(crate) fn unavailable(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-        let causes: Vec<_> = causes.map(|cause| cause.to_string().replace(char::is_control, " ")).collect();
-        Self::Unavailable(causes.join(": "))
+        Self::Unavailable(nodeseal_credentials::client::explain(error))
     }
 }

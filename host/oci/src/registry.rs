@@ -82,7 +82,11 @@ impl<'a> Registry<'a> {
             self.authorization = self.answer_challenge(&response).await?;
             response = self.send(path).await?;
         }
-        read(response, limit).await
+        match response.status().as_u16() {
+            // How some registries say that they lack the referrers API.
+            400 | 405 | 406 | 501 if path.starts_with("referrers/") => Ok(None),
+            _ => read(response, limit).await,
+        }
     }
 
     /// reqwest takes the `Authorization` header off when a redirect leaves the registry.

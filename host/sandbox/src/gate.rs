@@ -122,8 +122,7 @@ impl ResourceLimiter for Gate {
         Ok(true)
     }
 
-    /// The pool bounds tables.
-    fn table_growing(&mut self, _: usize, _: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        Ok(true)
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.memory_growing(0, (desired - current).saturating_mul(size_of::<usize>()), None)
     }
 }

@@ -20,7 +20,7 @@ pub struct Limits {
     #[serde(with = "nodeseal_duration")]
     #[schemars(with = "nodeseal_duration::Duration")]
     pub wall_time: Duration,
-    /// Linear memory per call.
+    /// Linear memory and tables per call.
     #[serde(rename = "memoryMiB")]
     pub memory_mib: u32,
     /// Calls to `clock`, `dns`, `http`, `kube` and `log`, per call.

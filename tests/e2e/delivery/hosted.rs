@@ -52,6 +52,19 @@ async fn a_signature_is_found_through_the_referrers_api_behind_other_and_broken_
 }
 
 #[tokio::test]
+async fn an_outage_of_the_referrers_api_does_not_make_an_artifact_unsigned() {
+    let artifact = manifest("application/wasm", MODULE, MODULE.len());
+    for (status, expected) in [("503", "the registry is unavailable"), ("405", "has no cosign signature")] {
+        let contents = [
+            (format!("referrers/{}", digest(&artifact)), status.into()),
+            ("manifests/v1".into(), artifact.clone()),
+        ];
+        let key = KeyKind::P256.generate().public_key_pem();
+        assert_has(&inspect(contents.into(), ":v1", Some(key)).await, expected);
+    }
+}
+
+#[tokio::test]
 async fn nothing_but_the_announced_bytes_is_loaded() {
     let sized = |size| manifest("application/wasm", MODULE, size);
     for (pinned, sent, blob, expected) in [
@@ -71,6 +84,7 @@ async fn nothing_but_the_announced_bytes_is_loaded() {
 }
 
 /// Serves `contents` by their paths within a repository, and returns what `plugin inspect` complains of.
+/// Three digits stand for that status.
 async fn inspect(contents: HashMap<String, Vec<u8>>, version: &str, key: Option<String>) -> String {
     let blobs = contents.clone();
     let storage = mock::Server::start(None, move |request| {
@@ -110,7 +124,10 @@ fn answer(request: &Request<Bytes>, contents: &HashMap<String, Vec<u8>>, storage
             format!(r#"Bearer realm="http://{}/token",service="mock""#, header(HOST)),
         ),
         Some(_) if path.starts_with("blobs/") => empty(307, LOCATION, format!("{storage}/{path}")),
-        Some(document) => Response::new(document.clone().into()),
+        Some(document) => match http::StatusCode::from_bytes(document) {
+            Ok(status) => mock::json(status.as_u16(), &json!({})),
+            Err(_) => Response::new(document.clone().into()),
+        },
         None => mock::json(404, &json!({})),
     }
 }

@@ -1,6 +1,7 @@
 //! Plugins from a real registry.
 
-use std::fs;
+use std::fs::{self, File};
+use std::time::{Duration, UNIX_EPOCH};
 
 use nodeseal_tests::azure::Vm;
 use nodeseal_tests::{Door, KeyKind, Outcome, nodeseal, run, until};
@@ -62,6 +63,30 @@ async fn a_signed_plugin_decides_follows_its_tag_and_outlasts_its_registry() {
     registry.cosign(&["generate-key-pair", "--output-key-prefix", "successor"]).await;
     door.host.config["join"]["policies"][0]["pull"]["signedBy"] = json!([registry.dir.join("successor.pub")]);
     assert!(run(&door.host.command(&["check"])).await.failure().contains("the registry is unavailable"));
+}
+
+#[tokio::test]
+async fn the_cache_keeps_the_modules_in_use_and_sheds_the_oldest_others() {
+    let mut registry = Registry::start().await;
+    let mut door = Door::start_with(|door| door.host.config["pluginCache"] = json!("cache")).await;
+    door.host.kill();
+    let (folder, mut policies) = (door.host.dir.join("cache/pulled"), Vec::new());
+    let files = || Vec::from_iter(fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path()));
+    let date = |file: File, day: u64| file.set_modified(UNIX_EPOCH + Duration::from_hours(24 * day)).unwrap();
+    for (tag, module) in [("v1", variant(1)), ("v2", variant(2))] {
+        registry.sign(&registry.push(tag, &module).await, "cosign.key", true).await;
+        let plugin = format!("oci://{}", registry.name(&format!(":{tag}")));
+        policies.push(json!({"plugin": plugin, "pull": registry.pull()}));
+        door.host.config["join"]["policies"] = json!(policies);
+        run(&door.host.command(&["check"])).await.success();
+        if tag == "v1" {
+            date(File::open(&files()[0]).unwrap(), 0);
+            (1..100).for_each(|day| date(File::create(folder.join(day.to_string())).unwrap(), day));
+        }
+    }
+    assert_eq!((files().len(), folder.join("1").exists(), folder.join("99").exists()), (64, false, true));
+    registry.process = None;
+    run(&door.host.command(&["check"])).await.success();
 }
 
 #[tokio::test]

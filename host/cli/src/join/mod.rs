@@ -126,9 +126,7 @@ fn load<T, E: Into<anyhow::Error>>(
 }
 
 fn cluster_name(text: &str) -> anyhow::Result<String> {
-    let is_label =
-        |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    ensure!(text.split('.').all(is_label), "it must be a DNS name, such as prod.example.com");
+    text.parse::<nodeseal_pki::DnsName>().context("it must be a DNS name, such as prod.example.com")?;
     Ok(text.into())
 }
 

@@ -61,7 +61,7 @@ impl CaseFile {
         ensure!(!self.cases.is_empty(), "`cases` is empty");
         let read = |(index, own): (usize, Map<String, Value>)| {
             let name = own.get("name").map(|name| format!(" ({name})")).unwrap_or_default();
-            serde_json::from_value(over_defaults(own, &self.defaults).into())
+            serde_json::from_value(over_defaults(own, &self.defaults))
                 .with_context(|| format!("case {}{name}", index + 1))
         };
         self.cases.into_iter().enumerate().map(read).collect()
@@ -102,7 +102,7 @@ impl Case {
 }
 
 /// A case's own call takes the place of any other in the defaults, and its own expectation is whole.
-fn over_defaults(mut own: Map<String, Value>, defaults: &Map<String, Value>) -> Map<String, Value> {
+fn over_defaults(mut own: Map<String, Value>, defaults: &Map<String, Value>) -> Value {
     let mut case = defaults.clone();
     if FUNCTIONS.iter().any(|key| own.get(*key).is_some_and(|call| !call.is_null())) {
         case.retain(|key, _| !FUNCTIONS.contains(&key.as_str()) || own.contains_key(key));
@@ -111,22 +111,7 @@ fn over_defaults(mut own: Map<String, Value>, defaults: &Map<String, Value>) -> 
         case.retain(|key, _| !EXPECTATIONS.contains(&key.as_str()));
         case.extend(own.remove_entry("expect"));
     }
-    merge(&mut case, own);
+    let mut case = case.into();
+    json_patch::merge(&mut case, &own.into());
     case
-}
-
-/// JSON Merge Patch (RFC 7386): mappings merge, null clears, and anything else replaces.
-fn merge(base: &mut Map<String, Value>, patch: Map<String, Value>) {
-    for (key, value) in patch {
-        let merged = match (base.remove(&key), value) {
-            (_, Value::Null) => continue,
-            (old, Value::Object(patch)) => {
-                let mut inner = if let Some(Value::Object(inner)) = old { inner } else { Map::new() };
-                merge(&mut inner, patch);
-                inner.into()
-            }
-            (_, value) => value,
-        };
-        base.insert(key, merged);
-    }
 }

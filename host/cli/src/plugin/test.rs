@@ -39,7 +39,7 @@ pub(super) async fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut passed, mut failed) = (0, 0);
     for (path, cases) in files.iter().zip(suites) {
         for case in cases {
-            let name = case.name.escape_debug().to_string().replace("\\'", "'");
+            let name = crate::report::printable(&case.name);
             match case.check(&plugin, &settings).await {
                 Ok(()) => passed += 1,
                 Err(problem) => {

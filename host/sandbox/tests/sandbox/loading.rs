@@ -67,7 +67,7 @@ async fn a_wrong_entry_names_its_key() {
         (api("url", json!("https://me:hunter2@cloud.example")), "use `credential`"),
         (api("url", json!("cloud.example")), "not a URL"),
         (api("ca", json!("missing.crt")), "cannot read"),
-        (api("ca", json!("text.crt")), "has no certificate"),
+        (api("ca", json!("text.crt")), "no PEM block labelled CERTIFICATE"),
         (api("ca", json!("damaged.crt")), "is damaged"),
         (api("paths", json!([])), "list the paths"),
         (api("paths", json!(["/vm*"])), "whole segment"),
