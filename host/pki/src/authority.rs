@@ -89,7 +89,9 @@ impl Authority {
             return Err(AuthorityError::NotACa);
         }
         while let Some(last) = chain.last().filter(|last| !last.is_root())
-            && let Some(issuer) = bundle.iter().position(|candidate| last.is_signed_by(candidate))
+            && let Some(issuer) = [Certificate::is_signed_by, Certificate::may_be_signed_by]
+                .iter()
+                .find_map(|is_issuer| bundle.iter().position(|candidate| is_issuer(last, candidate)))
         {
             chain.push(bundle.remove(issuer));
         }
@@ -158,7 +160,7 @@ impl Authority {
     /// Whether someone who trusts `root` could accept what this CA signs: it has the same key, or
     /// descends from it.
     pub fn is_trusted_through(&self, root: &Certificate) -> bool {
-        self.chain.iter().any(|ca| ca.shares_key_with(root) || ca.is_signed_by(root))
+        self.chain.iter().any(|ca| ca.shares_key_with(root) || ca.may_be_signed_by(root))
     }
 }
 

@@ -1,10 +1,12 @@
 //! Certificates that were read from somewhere.
 
-use der::Decode;
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use rustls_pki_types::CertificateDer;
-use x509_cert::ext::pkix::SubjectAltName;
-use x509_parser::prelude::{FromDer, ParsedExtension, SubjectPublicKeyInfo, X509Certificate};
+use x509_parser::prelude::{
+    FromDer, GeneralName, ParsedExtension, SubjectPublicKeyInfo, X509Certificate, X509Error,
+};
 
 use crate::armor::{self, PemError};
 use crate::{PublicKey, San};
@@ -15,6 +17,7 @@ pub struct Certificate {
     der: CertificateDer<'static>,
     pub(crate) subject: Vec<u8>,
     pub(crate) key_identifier: Option<Vec<u8>>,
+    issuer: Vec<u8>,
     is_root: bool,
     pub(crate) spki: Vec<u8>,
     may_issue: bool,
@@ -67,6 +70,7 @@ impl Certificate {
         Ok(Self {
             subject: parsed.subject().as_raw().to_vec(),
             key_identifier,
+            issuer: parsed.issuer().as_raw().to_vec(),
             is_root,
             spki: parsed.public_key().raw.to_vec(),
             may_issue: is_ca && signs_certificates,
@@ -98,10 +102,24 @@ impl Certificate {
 
     /// Its DNS names and addresses, less any wildcards.
     pub fn names(&self) -> Vec<San> {
-        let parsed = x509_cert::Certificate::from_der(&self.der).ok();
-        let listed =
-            parsed.and_then(|parsed| parsed.tbs_certificate().get_extension::<SubjectAltName>().ok()?);
-        listed.iter().flat_map(|(_, names)| &names.0).flat_map(crate::request::san).collect()
+        self.alternative_names(|name| match *name {
+            GeneralName::DNSName(name) => name.parse().ok().map(San::Dns),
+            GeneralName::IPAddress(octets) => San::from_octets(octets),
+            _ => None,
+        })
+    }
+
+    /// Its DNS names as they are spelled, wildcards included.
+    pub fn dns_names(&self) -> BTreeSet<String> {
+        self.alternative_names(
+            |name| if let GeneralName::DNSName(name) = *name { Some(name.into()) } else { None },
+        )
+    }
+
+    fn alternative_names<T, C: FromIterator<T>>(&self, read: impl Fn(&GeneralName) -> Option<T>) -> C {
+        let parsed = X509Certificate::from_der(&self.der).ok();
+        let listed = parsed.as_ref().and_then(|(_, parsed)| parsed.subject_alternative_name().ok()?);
+        listed.iter().flat_map(|names| &names.value.general_names).filter_map(read).collect()
     }
 
     /// Whether it is a certificate for this key.
@@ -111,10 +129,20 @@ impl Certificate {
 
     /// Whether `other`'s key signed it, under whatever name.
     pub fn is_signed_by(&self, other: &Self) -> bool {
-        match (X509Certificate::from_der(&self.der), SubjectPublicKeyInfo::from_der(&other.spki)) {
-            (Ok((_, this)), Ok((_, key))) => this.verify_signature(Some(&key)).is_ok(),
-            _ => false,
+        self.verify(other).is_ok()
+    }
+
+    /// The same, but Go verifies more algorithms, such as ECDSA with SHA-512. With those, names have to do.
+    pub(crate) fn may_be_signed_by(&self, other: &Self) -> bool {
+        match self.verify(other) {
+            Err(X509Error::SignatureUnsupportedAlgorithm) => !self.is_root && self.issuer == other.subject,
+            verified => verified.is_ok(),
         }
+    }
+
+    fn verify(&self, issuer: &Self) -> Result<(), X509Error> {
+        let (_, key) = SubjectPublicKeyInfo::from_der(&issuer.spki)?;
+        X509Certificate::from_der(&self.der)?.1.verify_signature(Some(&key))
     }
 
     pub(crate) fn shares_key_with(&self, other: &Self) -> bool {

@@ -47,6 +47,12 @@ impl San {
         }
         (dns_names, addresses)
     }
+
+    /// An address as X.509 holds it.
+    pub(crate) fn from_octets(octets: &[u8]) -> Option<Self> {
+        let v4 = <[u8; 4]>::try_from(octets).map(IpAddr::from);
+        v4.or_else(|_| <[u8; 16]>::try_from(octets).map(IpAddr::from)).ok().map(Self::from)
+    }
 }
 
 impl DnsName {

@@ -4,7 +4,6 @@
 //! parsers could read differently is refused: loose DER, and several blocks, CNs or lists of names.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use der::oid::AssociatedOid;
@@ -15,7 +14,7 @@ use x509_cert::ext::pkix::name::GeneralName;
 use x509_cert::ext::pkix::{BasicConstraints, SubjectAltName};
 use x509_cert::name::Name;
 use x509_cert::request::{CertReq, CertReqInfo, ExtensionReq};
-use x509_parser::prelude::{FromDer, X509CertificationRequest};
+use x509_parser::prelude::{FromDer, X509CertificationRequest, X509Error};
 
 use crate::{KeyError, NameError, PublicKey, San, Subject};
 
@@ -75,10 +74,14 @@ impl SigningRequest {
         let CertReq { info, .. } = CertReq::from_der(&der)?;
         let key = PublicKey::from_der(&info.public_key.to_der()?)?;
         let (subject, names) = (subject(&info.subject)?, names(&info)?);
-        let verified = X509CertificationRequest::from_der(&der)
-            .is_ok_and(|(_, request)| request.verify_signature().is_ok());
-        if !verified {
-            return Err(RequestError::Malformed("its key did not sign it"));
+        match X509CertificationRequest::from_der(&der).map(|(_, request)| request.verify_signature()) {
+            Ok(Ok(())) => {}
+            Ok(Err(X509Error::SignatureUnsupportedAlgorithm)) => {
+                return Err(RequestError::Malformed(
+                    "its signature's algorithm is not supported; use SHA-256",
+                ));
+            }
+            _ => return Err(RequestError::Malformed("its key did not sign it")),
         }
         Ok(Self { subject, names, key })
     }
@@ -149,14 +152,10 @@ fn names(request: &CertReqInfo) -> Result<BTreeSet<San>, RequestError> {
     names.iter().flatten().map(san).collect()
 }
 
-pub(crate) fn san(name: &GeneralName) -> Result<San, RequestError> {
+fn san(name: &GeneralName) -> Result<San, RequestError> {
     match name {
         GeneralName::DnsName(name) => Ok(San::Dns(name.as_str().parse()?)),
-        GeneralName::IpAddress(octets) => <[u8; 4]>::try_from(octets.as_bytes())
-            .map(IpAddr::from)
-            .or_else(|_| <[u8; 16]>::try_from(octets.as_bytes()).map(IpAddr::from))
-            .map(San::from)
-            .map_err(|_| RequestError::NameType),
+        GeneralName::IpAddress(octets) => San::from_octets(octets.as_bytes()).ok_or(RequestError::NameType),
         _ => Err(RequestError::NameType),
     }
 }

@@ -1,12 +1,10 @@
 //! The CAs that nodeseal makes itself: one for each Service.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
 use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, KeyUsagePurpose};
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 use crate::{Authority, Certificate, Draft, PrivateKey, SignError};
 
@@ -60,19 +58,5 @@ impl ServiceCa {
     /// Its key, for the Secret that stores it.
     pub fn key_pem(&self) -> &str {
         &self.key_pem
-    }
-}
-
-impl Certificate {
-    /// Its DNS names as they are spelled, wildcards included.
-    pub fn dns_names(&self) -> BTreeSet<String> {
-        let Ok((_, parsed)) = X509Certificate::from_der(self.der()) else { return BTreeSet::new() };
-        let names =
-            parsed.subject_alternative_name().into_iter().flatten().flat_map(|san| &san.value.general_names);
-        names
-            .filter_map(
-                |name| if let GeneralName::DNSName(name) = name { Some((*name).into()) } else { None },
-            )
-            .collect()
     }
 }

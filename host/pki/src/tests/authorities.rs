@@ -86,6 +86,16 @@ fn an_intermediate_is_found_in_any_bundle_and_sent_with_the_leaf() {
 }
 
 #[test]
+fn an_intermediate_is_recognised_even_if_only_go_can_check_its_signature() {
+    let (root, key) = (root(&rcgen::PKCS_ECDSA_P521_SHA512), KeyPair::generate().unwrap());
+    let middle = Ca::signed_by(params("middle"), key, &root).unwrap();
+    let stranger = Ca::self_signed(params("stranger"), KeyPair::generate().unwrap()).unwrap();
+    let authority = authority(&middle.pem(), &middle.key().serialize_pem()).unwrap();
+    let trusts = |ca: Ca| authority.is_trusted_through(&Certificate::from_der(ca.der().to_vec()).unwrap());
+    assert_eq!([root, stranger].map(trusts), [true, false]);
+}
+
+#[test]
 fn a_certificate_never_outlives_its_ca() {
     let ca = root(&rcgen::PKCS_ED25519);
     let authority = authority(&ca.pem(), &ca.key().serialize_pem()).unwrap();
