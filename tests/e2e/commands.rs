@@ -121,6 +121,14 @@ async fn commands_on_records_refuse_what_would_lose_something_and_say_what_to_do
 }
 
 #[tokio::test]
+async fn a_kubeconfig_that_does_not_parse_is_not_quoted() {
+    let dir = Scratch::new("kubeconfig");
+    let file = dir.write("broken.conf", "users:\n- name: a\n  user:\n    token: hunter2\n   misplaced: [\n");
+    let complaint = run(nodeseal(&["nodes", "--kubeconfig"]).arg(file)).await.failure();
+    assert!(complaint.contains("line 5") && !complaint.contains("hunter2"), "{complaint}");
+}
+
+#[tokio::test]
 async fn a_host_that_only_admits_nodes_has_no_other_rights() {
     let door = Door::start().await;
     let namespace = door.host.config["kubernetes"]["namespace"].as_str().unwrap();

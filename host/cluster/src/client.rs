@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::PostParams;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Api, Client, Config};
 use nodeseal_pki::{Certificate, San};
 use tokio::sync::OnceCell;
@@ -76,7 +76,11 @@ impl Connection {
     }
 
     async fn open(kubeconfig: Option<&Path>) -> Result<Self, AnyError> {
-        let kubeconfig = kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from)?;
+        let kubeconfig = match kubeconfig.map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            // The lines around the mistake may hold a token or a key.
+            Err(KubeconfigError::Parse(error)) => return Err(error.without_snippet().to_string().into()),
+            read => read?,
+        };
         Self::with(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)
     }
 

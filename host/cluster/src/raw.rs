@@ -2,12 +2,16 @@
 
 use std::borrow::Cow;
 
-use kube::api::{Api, ApiResource, ObjectMeta};
+use kube::api::{Api, ApiResource, ListParams, ObjectMeta};
 use kube::core::DynamicResourceScope;
 use kube::{Client, Resource};
 use nodeseal_sandbox::wit::ResourceType;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
+
+use crate::{Error, bounded};
+
+const PAGE: u32 = 1000;
 
 /// An object of which only the name and version are parsed. A tree of a Node takes ten times its text.
 #[derive(Clone, Debug)]
@@ -29,6 +33,23 @@ impl RawObject {
         match namespace {
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
             None => Api::all_with(client.clone(), &resource),
+        }
+    }
+
+    /// Passes each object to `on`, a page at a time.
+    pub(crate) async fn list(
+        api: &Api<Self>,
+        params: ListParams,
+        mut on: impl FnMut(Self),
+    ) -> Result<(), Error> {
+        let mut params = params.limit(PAGE);
+        loop {
+            let page = bounded(api.list(&params)).await?;
+            page.items.into_iter().for_each(&mut on);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
         }
     }
 

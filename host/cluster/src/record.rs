@@ -148,7 +148,7 @@ const PLURAL: &str = "nodeidentities";
 /// The admission policy is evaluated only for records with this label.
 const BANNED: &str = "nodeseal.dev/banned";
 
-static RESOURCE: LazyLock<ResourceType> = LazyLock::new(|| ResourceType {
+pub(crate) static RESOURCE: LazyLock<ResourceType> = LazyLock::new(|| ResourceType {
     cluster: None,
     api_version: NodeIdentity::api_version(&()).into_owned(),
     plural: PLURAL.to_owned(),
@@ -192,6 +192,15 @@ impl RecordSpec {
             (self.certificate_granted, self.certificate_expiry) = (Some(Timestamp::now()), Some(expiry));
         }
         is_latest
+    }
+
+    /// Whether it is of the machine with these IDs. The instance ID decides; where either side has none, as in
+    /// an adopted record, the provider ID does, which clouds spell in several cases.
+    pub fn is_of(&self, instance_id: Option<&str>, provider_id: Option<&str>) -> bool {
+        match (self.instance_id.as_deref().zip(instance_id), self.provider_id.as_deref().zip(provider_id)) {
+            (Some((ours, theirs)), _) => ours == theirs,
+            (None, both) => both.is_some_and(|(ours, theirs)| ours.eq_ignore_ascii_case(theirs)),
+        }
     }
 
     /// Its DNS names and addresses.

@@ -14,7 +14,7 @@ use crate::caches::Cache;
 use crate::json::{Path, path, string_at};
 use crate::raw::RawObject;
 use crate::store::Topic;
-use crate::{Caches, Error, Key, Subscription, bounded};
+use crate::{Caches, Error, Key, Subscription, Want, bounded, record};
 
 /// Reads objects, and remembers whether an answer rested on them or on their absence.
 ///
@@ -25,6 +25,7 @@ pub struct View {
     pub(crate) subscription: Option<Arc<Subscription>>,
     read: AtomicBool,
     missed: AtomicBool,
+    read_record: AtomicBool,
 }
 
 /// Where reads go.
@@ -40,7 +41,14 @@ impl View {
     /// With a subscription, any later change to a cached kind that would alter a read wakes it.
     pub fn new(caches: &Arc<Caches>, freshness: Freshness, subscription: Option<&Arc<Subscription>>) -> Self {
         let (caches, subscription) = (caches.clone(), subscription.cloned());
-        Self { caches, freshness, subscription, read: false.into(), missed: false.into() }
+        Self {
+            caches,
+            freshness,
+            subscription,
+            read: false.into(),
+            missed: false.into(),
+            read_record: false.into(),
+        }
     }
 
     /// A view under the same subscription that has read nothing yet.
@@ -53,6 +61,11 @@ impl View {
         self.freshness
     }
 
+    /// Whether even cached reads of these objects go to the API server for now.
+    pub fn lacks_cache_for(&self, want: &Want) -> bool {
+        self.caches.serving(want).is_none_or(|cache| !cache.is_frozen() && !cache.is_in_step())
+    }
+
     /// Whether anything was read.
     pub fn has_read(&self) -> bool {
         self.read.load(Ordering::Relaxed)
@@ -61,6 +74,11 @@ impl View {
     /// Whether a read found no object, or an empty list.
     pub fn has_missed(&self) -> bool {
         self.missed.load(Ordering::Relaxed)
+    }
+
+    /// Whether a record was read, and so perhaps the absence of a ban.
+    pub fn has_read_record(&self) -> bool {
+        self.read_record.load(Ordering::Relaxed)
     }
 
     /// One object, parsed.
@@ -113,7 +131,7 @@ impl View {
                 Err(error) => return Err(error.about(&resource.plural)),
             },
         };
-        self.note(found.is_none());
+        self.note(resource, found.is_none());
         Ok(found)
     }
 
@@ -139,15 +157,16 @@ impl View {
             None => {
                 let selector: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
                 let params = ListParams::default().labels(&selector.join(","));
-                let listed = bounded(self.api(resource, namespace)?.list(&params)).await;
-                let listed = listed.map_err(|error| error.about(&resource.plural))?;
-                listed.iter().map(|object| trimmed(cache, object)).collect::<Result<_, _>>()?
+                let (api, mut listed) = (self.api(resource, namespace)?, Vec::new());
+                let listing = RawObject::list(&api, params, |object| listed.push(trimmed(cache, &object)));
+                listing.await.map_err(|error| error.about(&resource.plural))?;
+                listed.into_iter().collect::<Result<_, _>>()?
             }
         };
         found.retain(|json| {
             wanted.iter().all(|(path, value)| string_at(json, path).as_deref() == Some(value))
         });
-        self.note(found.is_empty());
+        self.note(resource, found.is_empty());
         Ok(found)
     }
 
@@ -196,7 +215,8 @@ impl View {
         Ok(RawObject::api(self.caches.clusters.client(resource.cluster.as_deref())?, resource, namespace))
     }
 
-    fn note(&self, missed: bool) {
+    fn note(&self, resource: &ResourceType, missed: bool) {
+        self.read_record.fetch_or(*resource == *record::RESOURCE, Ordering::Relaxed);
         self.read.store(true, Ordering::Relaxed);
         self.missed.fetch_or(missed, Ordering::Relaxed);
     }

@@ -12,6 +12,8 @@ use crate::Trail;
 pub(crate) enum Leaning<'a> {
     /// It lets the request go on, which a missing object must not cause by mistake.
     Passes,
+    /// The same, and no later step would find a ban that the plugin has looked for in vain.
+    Approves,
     /// It stops the request, which no outdated object may cause.
     Stops,
     /// The same for a caller that has proven nothing, so the live reads come out of a budget.
@@ -43,6 +45,7 @@ where
         match answer.as_ref().map_or(Leaning::Waits, &leaning) {
             _ if freshness == Freshness::Live => return Consulted { answer, read_cluster },
             Leaning::Passes if reads.has_missed() => {}
+            Leaning::Approves if reads.has_missed() || reads.has_read_record() => {}
             Leaning::Stops if read_cluster => {}
             Leaning::StopsAStranger(budget) if read_cluster => {
                 if budget.check().is_err() {

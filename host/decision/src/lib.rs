@@ -32,6 +32,7 @@ pub use keyring::{Keypair, KeypairIds, Keyring};
 pub use limits::{Allowance, Reservation, ReservedNames};
 pub use policies::{Mode, Voter};
 pub use refusal::{Reason, Refusal, RefusalKind};
+use verifiers::Whereabouts;
 pub use verifiers::{Token, Verifiers, Witness};
 
 /// What all doors share.
@@ -49,13 +50,16 @@ pub struct Corridor {
 }
 
 impl Corridor {
-    /// Whether the verifier that a record names still finds the instance that it binds.
-    pub async fn finds_instance(&self, node: &NodeName, record: &RecordSpec) -> Result<bool, Refusal> {
+    /// Whether the instance that a record binds may still exist, as a stopped one does.
+    pub async fn may_exist(&self, node: &NodeName, record: &RecordSpec) -> Result<bool, Refusal> {
         let (Some(verifier), Some(id)) = (&record.verifier, &record.instance_id) else { return Ok(false) };
         let machine = (MachineId::Instance(id.clone()), node, record.provider_id.as_deref());
         let (view, mut trail) = (View::new(&self.caches, Freshness::Live, None), self.audit.trail(Door::Own));
-        let found = self.verifiers.lookup(Some(verifier), machine, &view, &mut trail).await?;
-        Ok(matches!(found, verifiers::Whereabouts::Found(facts) if facts.is_bound_by(record)))
+        Ok(match self.verifiers.lookup(Some(verifier), machine, &view, &mut trail).await? {
+            Whereabouts::Found(facts) => facts.is_bound_by(record),
+            Whereabouts::Unknown => true,
+            Whereabouts::Gone => false,
+        })
     }
 
     fn records(&self) -> nodeseal_cluster::Records {

@@ -86,7 +86,8 @@ impl Voter {
         trail: &Trail,
     ) -> Vote<T> {
         let leaning = |verdict: &wit::Verdict| match verdict {
-            wit::Verdict::Approve(_) | wit::Verdict::Abstain(_) => Leaning::Passes,
+            wit::Verdict::Approve(_) => Leaning::Approves,
+            wit::Verdict::Abstain(_) => Leaning::Passes,
             wit::Verdict::Deny(_) => Leaning::Stops,
             wit::Verdict::Retry(_) => Leaning::Waits,
         };

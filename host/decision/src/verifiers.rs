@@ -9,7 +9,7 @@ use moka::sync::Cache;
 use nodeseal_cluster::{Freshness, View, Want};
 use nodeseal_pki::{DnsName, NodeName};
 use nodeseal_sandbox::wit::{Claim, Finding, MachineId, Query, Verification};
-use nodeseal_sandbox::{Call, Stranger, Verifier};
+use nodeseal_sandbox::{Call, Failure, Stranger, Verifier};
 
 use crate::RefusalKind::{Denied, Retry};
 use crate::consult::{Leaning, consult};
@@ -45,9 +45,9 @@ pub struct Token<'a> {
     pub caller: &'a Arc<Stranger>,
 }
 
-/// How many refusals are confirmed with live reads. Beyond that the answer is "try again", so that junk
-/// tokens cannot load the API server. A machine whose key is in the cache needs none.
-static CONFIRMATIONS: LazyLock<DefaultDirectRateLimiter> =
+/// How many tokens get live reads, to confirm a refusal or while a watch is down. Beyond that the answer is
+/// "try again", so that junk tokens cannot load the API server. A machine whose key is in the cache needs none.
+static LIVE_READS: LazyLock<DefaultDirectRateLimiter> =
     LazyLock::new(|| RateLimiter::direct(Quota::per_second(NonZeroU32::new(50).expect("not zero"))));
 
 /// What is true of a machine now.
@@ -164,14 +164,18 @@ impl Witness {
     ) -> Result<Facts, Refusal> {
         let leaning = |answer: &Verification| match answer {
             Verification::Attested(_) => Leaning::Passes,
-            Verification::Refused(_) => Leaning::StopsAStranger(&CONFIRMATIONS),
+            Verification::Refused(_) => Leaning::StopsAStranger(&LIVE_READS),
             Verification::Retry(_) => Leaning::Waits,
         };
         let plugin = self.verifier.plugin();
-        let result = match consult(view, trail, |call| self.verifier.verify(caller, claim, call), leaning)
-            .await
-            .answer
-        {
+        let reads_live = plugin.grants().kube.iter().any(|grant| view.lacks_cache_for(&grant.into()));
+        let answer = match reads_live && LIVE_READS.check().is_err() {
+            true => Err(Failure::Throttled("kubernetes".into())),
+            false => {
+                consult(view, trail, |call| self.verifier.verify(caller, claim, call), leaning).await.answer
+            }
+        };
+        let result = match answer {
             Ok(Verification::Attested(machine)) => Facts::parse(plugin.name(), machine),
             Ok(Verification::Refused(reason)) => Err(Refusal { kind: Denied, reason: reason.into() }),
             Ok(Verification::Retry(reason)) => Err(Refusal { kind: Retry, reason: reason.into() }),

@@ -18,6 +18,8 @@ async fn a_node_gets_its_own_addresses_and_no_others_even_from_a_policy_that_app
     let [a, b] = ["a", "b"].map(|name| azure.add(Vm::new(name)));
     let [of_a, of_b] = [&a, &b].map(|vm| vm.addresses[1].to_string());
 
+    // What is left when a ban on a name is lifted by an edit.
+    cluster.write_record("pardoned", "").await;
     for (node, provider_id, address, expected) in [
         ("thief", a.provider_id(), &*of_a, "denied ProviderIdMismatch"),
         ("ghost", Vm::new("ghost").provider_id(), "10.9.9.9", "denied MachineNotFound"),
@@ -26,6 +28,9 @@ async fn a_node_gets_its_own_addresses_and_no_others_even_from_a_policy_that_app
         ("b", b.provider_id(), &of_b, "approved"),
         ("elsewhere", "other://1".into(), &of_a, "denied NameOfAnotherNode"),
         ("nameless", String::new(), &of_b, "denied NameOfAnotherNode"),
+        ("pardoned", String::new(), &of_b, "denied NameOfAnotherNode"),
+        ("pardoned", String::new(), "10.9.9.8", "approved"),
+        (&of_b, String::new(), &of_b, "denied NameOfAnotherNode"),
         ("nameless", String::new(), "10.9.9.9", "approved"),
     ] {
         register(&cluster, node, &provider_id, address).await;

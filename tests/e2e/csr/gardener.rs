@@ -174,16 +174,21 @@ async fn a_request_that_comes_before_its_node_and_machine_waits_for_them() {
 }
 
 #[tokio::test]
-async fn a_machine_whose_label_the_cache_lacks_gets_no_second_bootstrap() {
+async fn a_cache_that_lags_gives_no_second_bootstrap_and_hides_no_ban() {
     let policy = "{plugin: builtin:gardener, settings: {machineNamespace: default}}";
     let mut desk = Desk::new(&format!("signers: {{{CLIENT}: {{grace: 0s, policies: [{policy}]}}}}")).await;
     desk.cluster.install_crd("gardener-machines").await;
     desk.cluster.apply(machine("default", "lagging", None)).await;
+    desk.cluster.apply(machine("default", "g-outlaw", Some("g-outlaw"))).await;
+    desk.node("g-outlaw", "").await;
     desk.install(desk.cluster).await;
+    desk.record("g-outlaw", "addresses: [10.250.7.1]").await;
     let relay = Relay::insert(&desk).await;
     desk.serve().await;
 
-    relay.freeze(&["machines", "nodes"]);
+    relay.freeze(&["machines", "nodes", "nodeidentities"]);
+    desk.operate(&["ban", "g-outlaw"]).await;
+    desk.expect([(agent("g-outlaw").by(&format!("{AGENT}g-outlaw"), &[AGENTS]), "denied Banned")]).await;
     desk.node("g-lagging", "").await;
     desk.cluster.apply(machine("default", "lagging", Some("g-lagging"))).await;
     desk.expect([(agent("lagging"), "denied AlreadyBootstrapped")]).await;

@@ -113,8 +113,9 @@ async fn no_node_poses_as_a_service_or_the_control_plane() {
 async fn a_ban_holds_for_the_name_and_for_the_instance() {
     let desk = careless().await;
     desk.record("outlaw", "instanceID: i-outlaw").await;
-    desk.record("alias", "instanceID: i-outlaw").await;
     desk.operate(&["ban", "outlaw"]).await;
+    // Too late to get a copy of the ban.
+    desk.record("alias", "instanceID: i-outlaw").await;
     desk.operate(&["ban", "stranger"]).await;
     desk.expect([
         (Csr::serving("outlaw", "outlaw"), "denied Banned"),

@@ -1,8 +1,9 @@
 //! What a faulty or hostile verifier cannot do.
 
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 use nodeseal_tests::azure::{CALLBACK_PORT, Vm};
-use nodeseal_tests::{Certificate, Door, certificate_request, server_name};
+use nodeseal_tests::{Certificate, Cluster, Door, certificate_request, server_name};
 use serde_json::json;
 
 use super::{add_unruly_verifier, attesting};
@@ -34,6 +35,42 @@ async fn a_misbehaving_plugin_gets_nothing_and_disturbs_no_other_join() {
     assert_eq!(door.cluster.record("unruly").await, None);
     assert_eq!(door.azure.requests(), 16, "only the honest joins reached the cloud");
     assert!(door.host.process().log().len() < 256 << 10, "the flood reached the log");
+}
+
+#[tokio::test]
+async fn among_11000_role_bindings_a_plugin_finds_what_it_names_and_cannot_list_them_all() {
+    let cluster = Cluster::start().await;
+    let (client, rbac) = (cluster.admin(), "rbac.authorization.k8s.io");
+    let create = async |index: u32| {
+        let metadata = json!({"name": format!("b{index}"), "labels": {"tenth": (index % 10).to_string()}});
+        let binding =
+            json!({"metadata": metadata, "roleRef": {"apiGroup": rbac, "kind": "Role", "name": "r"}});
+        let request = http::Request::post(format!("/apis/{rbac}/v1/namespaces/default/rolebindings"));
+        client.request_text(request.body(binding.to_string().into_bytes()).unwrap()).await.unwrap();
+    };
+    stream::iter(0..11_000).for_each_concurrent(16, create).await;
+
+    let all = json!({"apiVersion": format!("{rbac}/v1"), "plural": "rolebindings", "namespace": "default"});
+    let door = Door::start_on(&cluster, |door| {
+        let (grants, limits) = (json!({"kube": [all]}), json!({"replyKiB": 512}));
+        let plugin = nodeseal_test_plugins::UNRULY;
+        door.host.config["verifiers"] = json!([{"plugin": plugin, "grants": grants, "limits": limits}]);
+    })
+    .await;
+    let ask = async |act: &str, key: &str, value| {
+        let mut read = all.clone();
+        read[key] = value;
+        door.send(&format!("x-unruly {}", json!({act: read})), &certificate_request(&["kubelet"])).await
+    };
+    // What the plugin saw is a refusal, so each of these is read live too, the 1,100 in two pages.
+    for (answer, first) in [
+        (ask("kubeGet", "name", json!("b10999")).await, "b10999"),
+        (ask("kubeList", "labels", json!({"tenth": "0"})).await, "b0"),
+    ] {
+        assert_eq!(answer.refused(403), "Saw");
+        assert!(answer.audit["message"].as_str().unwrap().contains(&format!("\"{first}\"")), "{answer:#?}");
+    }
+    assert_eq!(ask("kubeList", "labels", json!({})).await.deferred(), "PluginOverLimit");
 }
 
 #[tokio::test]

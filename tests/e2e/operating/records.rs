@@ -52,16 +52,19 @@ async fn a_record_outlasts_its_expiry_while_its_machine_exists_or_the_cloud_is_d
     // Another test's host would ask another cloud.
     let cluster = Cluster::start().await;
     let door = Door::start_on(&cluster, |_| {}).await;
-    let [stopped, deleted] = ["stopped", "deleted"].map(|name| door.azure.add(Vm::new(name)));
+    let [running, deleted] = ["running", "deleted"].map(|name| door.azure.add(Vm::new(name)));
+    let stopped = door.azure.add(Vm { power_state: "deallocated", ..Vm::new("stopped") });
     let expire = async |vm: &Vm, year: u32| {
         let facts = format!("instanceID: '{}', providerID: '{}'", vm.vm_id, vm.provider_id());
         let expiry = format!("certificateExpiry: '{year}-01-01T00:00:00Z'");
         cluster.write_record(&vm.name, &format!("source: join, verifier: azure, {facts}, {expiry}")).await;
     };
-    expire(&stopped, 1971).await;
-    let found = [("function", "lookup"), ("outcome", "found")];
-    let is_found = async || door.host.metric("nodeseal_plugin_calls_total", &found).await > 0.0;
-    until("the cloud finds it", is_found).await;
+    for (vm, outcome) in [(&running, "found"), (&stopped, "unknown")] {
+        expire(vm, 1971).await;
+        let labels = [("function", "lookup"), ("outcome", outcome)];
+        let is_asked = async || door.host.metric("nodeseal_plugin_calls_total", &labels).await > 0.0;
+        until("the cloud is asked", is_asked).await;
+    }
 
     door.azure.remove(&deleted);
     door.azure.fault(Some(Fault::Status(500)));
@@ -71,7 +74,7 @@ async fn a_record_outlasts_its_expiry_while_its_machine_exists_or_the_cloud_is_d
     door.azure.fault(None);
     expire(&deleted, 1972).await;
     until("it is collected", async || cluster.record("deleted").await.is_none()).await;
-    assert!(cluster.record("stopped").await.is_some());
+    assert!(cluster.record("running").await.is_some() && cluster.record("stopped").await.is_some());
 }
 
 #[tokio::test]

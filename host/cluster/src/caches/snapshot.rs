@@ -6,11 +6,10 @@ use kube::api::ListParams;
 
 use super::{Cache, key_of};
 use crate::raw::RawObject;
-use crate::{Caches, Error, NodeIdentity, Want, bounded};
+use crate::{Caches, Error, NodeIdentity, Want};
 
 /// A revision that no later change can pass.
 const FINAL: u64 = u64::MAX;
-const PAGE: u32 = 1000;
 
 impl Caches {
     /// Lists each kind once, in place of [`Caches::run`]. From then on the listings answer live reads too.
@@ -41,20 +40,11 @@ impl Cache {
 
 impl Want {
     /// Passes each object to `on`, whole, a page at a time.
-    pub(crate) async fn list(&self, client: &Client, mut on: impl FnMut(RawObject)) -> Result<(), Error> {
+    pub(crate) async fn list(&self, client: &Client, on: impl FnMut(RawObject)) -> Result<(), Error> {
         let api = RawObject::api(client, &self.resource, self.namespace.as_deref());
         let field_selector = self.name.as_ref().map(|name| format!("metadata.name={name}"));
-        let mut params =
-            ListParams { field_selector, label_selector: self.label.clone(), ..ListParams::default() }
-                .limit(PAGE);
-        loop {
-            let page =
-                bounded(api.list(&params)).await.map_err(|error| error.about(&self.resource.plural))?;
-            page.items.into_iter().for_each(&mut on);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
+        let params =
+            ListParams { field_selector, label_selector: self.label.clone(), ..ListParams::default() };
+        RawObject::list(&api, params, on).await.map_err(|error| error.about(&self.resource.plural))
     }
 }

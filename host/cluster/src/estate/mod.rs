@@ -8,6 +8,7 @@ mod write;
 use std::fmt;
 use std::sync::Arc;
 
+use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde_json::Value;
 
@@ -99,6 +100,16 @@ impl Estate {
             object: format!("{} {key}", kind.kind),
             owner: Owner::of(&object).map(Box::new),
         })
+    }
+
+    /// Fails with a conflict unless a live read finds the object as it was read.
+    pub async fn confirm(&self, kind: Kind, object: &Value) -> Result<(), Error> {
+        let key = Key::of(object);
+        match bounded(self.view.api(&kind.resource(), key.namespace.as_deref())?.get(&key.name)).await {
+            Ok(live) if live.resource_version().as_deref() == write::version(object) => Ok(()),
+            Err(error) if !error.is_absent() => Err(error),
+            _ => Err(Error::Conflict(format!("the {} {key}", kind.kind))),
+        }
     }
 
     /// Whether the cache has an object in this place, for any owner.

@@ -156,6 +156,6 @@ impl Estate {
     }
 }
 
-fn version(object: &Value) -> Option<&str> {
+pub(super) fn version(object: &Value) -> Option<&str> {
     object["metadata"]["resourceVersion"].as_str()
 }

@@ -15,8 +15,7 @@ impl View {
         self.get_as(&RESOURCE, Key::new(None, node.as_str())).await
     }
 
-    /// The records of one machine, whatever their names. Its instance ID decides; where either side has none,
-    /// as in an adopted record, the provider ID does, which clouds spell in several cases.
+    /// The records of one machine, whatever their names.
     pub async fn records_of_machine(
         &self,
         instance_id: Option<&str>,
@@ -31,9 +30,7 @@ impl View {
         let malformed = |source| Error::Malformed { object: "a record of the same machine".into(), source };
         let records = found.iter().map(|json| serde_json::from_str(json).map_err(malformed));
         let mut records = records.collect::<Result<Vec<NodeIdentity>, _>>()?;
-        records.retain(|record| {
-            record.spec.instance_id.as_deref().zip(instance_id).is_none_or(|(theirs, ours)| theirs == ours)
-        });
+        records.retain(|record| record.spec.is_of(instance_id, provider_id));
         Ok(records)
     }
 

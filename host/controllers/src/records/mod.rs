@@ -129,7 +129,7 @@ impl Controller {
             found => return found.map(|_| None),
         }
         // kube-controller-manager renews certificates unseen, so a machine that exists may hold a live one.
-        match self.corridor.finds_instance(node, &record.spec).await {
+        match self.corridor.may_exist(node, &record.spec).await {
             Ok(true) => Ok(Some(RECHECK)),
             Ok(false) => {
                 self.records.delete(&record).await?;

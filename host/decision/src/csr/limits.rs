@@ -92,8 +92,8 @@ async fn first_certificate(
     if !filed.groups.iter().any(|group| signer.bootstrap_groups.contains(group)) {
         return Ok(Some(wrong_requester(filed, node, ", and is in none of bootstrapGroups")));
     }
-    let is_taken = standing.is_some_and(|standing| standing.record.is_some())
-        || RegisteredNode::read(node, view).await?.is_some();
+    let is_taken =
+        standing.and_then(Standing::facts).is_some() || RegisteredNode::read(node, view).await?.is_some();
     Ok(is_taken.then(|| Denial::for_now("NameTaken", format!("{node} already has a Node or a record"))))
 }
 

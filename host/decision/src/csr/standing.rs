@@ -33,9 +33,12 @@ impl Standing {
         Ok(ban_on(Some(record), spec.instance_id.as_deref(), spec.provider_id.as_deref(), view).await?)
     }
 
-    /// The record, unless it holds only a ban.
+    /// The record, unless it holds only a ban, or is what an edit left of one.
     pub(super) fn facts(&self) -> Option<&RecordSpec> {
-        self.record.as_ref().map(|record| &record.spec).filter(|spec| spec.source.is_some())
+        self.record
+            .as_ref()
+            .map(|record| &record.spec)
+            .filter(|spec| spec.source.is_some() || !spec.names().is_empty())
     }
 
     /// A name that is asked for, and is neither in the record nor the node's own.
@@ -63,12 +66,13 @@ impl Standing {
         view: &View,
         trail: &mut Trail,
     ) -> Result<Option<Denial>, Refusal> {
-        // The limits refuse that many names in any case.
-        if self.record.is_some() || draft.names.len() > MAX_NAMES {
+        // The limits refuse a banned node, and that many names, in any case.
+        let is_banned = self.record.as_ref().is_some_and(|record| record.spec.ban.is_some());
+        if is_banned || self.facts().is_some() || draft.names.len() > MAX_NAMES {
             return Ok(None);
         }
         match self.look_up(corridor, view, trail).await? {
-            None if self.record.is_none() => self.trespass(draft, view).await,
+            None if self.facts().is_none() => self.trespass(draft, view).await,
             doubt => Ok(doubt),
         }
     }
@@ -153,13 +157,13 @@ impl Standing {
         Ok(())
     }
 
-    /// A name that is asked for, and is in another node's record. Clouds reuse a departed node's addresses,
-    /// so a record counts only while its Node exists. An inventory may list machines that are yet to come.
+    /// A name that is asked for, and is in another node's record, even if it is this node's own: a node with no
+    /// record chose its name. Clouds reuse a departed node's addresses, so a record counts only while its Node
+    /// exists. An inventory may list machines that are yet to come.
     async fn trespass(&self, draft: &Draft, view: &View) -> Result<Option<Denial>, Refusal> {
-        let mut asked = draft.names.clone();
-        asked.remove(&self.node.to_san());
-        for (name, record) in view.records_naming(&asked).await? {
+        for (name, record) in view.records_naming(&draft.names).await? {
             if let Ok(holder) = record.name_any().parse()
+                && holder != self.node
                 && (record.spec.source == Some(Source::Adopt)
                     || RegisteredNode::read(&holder, view).await?.is_some())
             {
@@ -171,7 +175,9 @@ impl Standing {
 
     /// Notes that a certificate will be out until `expiry`.
     pub(super) fn extend(&mut self, expiry: jiff::Timestamp) {
-        if let Some(record) = &mut self.record {
+        if self.facts().is_some()
+            && let Some(record) = &mut self.record
+        {
             self.changed |= record.spec.note_certificate(expiry);
         }
     }
