@@ -6,7 +6,7 @@ use futures::future::join_all;
 use k8s_openapi::api::core::v1::Event;
 use kube::api::{Api, ListParams};
 use nodeseal_tests::azure::Vm;
-use nodeseal_tests::csr::{Csr, SERVING};
+use nodeseal_tests::csr::{self, Csr, SERVING};
 use nodeseal_tests::{Cluster, Door, Outcome, certificate_request, eventually, nodeseal, run, until};
 use serde_json::{Value, json};
 
@@ -104,6 +104,10 @@ async fn tells_a_nodes_story_from_two_replicas_through_a_flood() {
     let denial = second.host.audited(|entry| entry["reason"] == "NameNotAttested").await;
     awaited(&cluster, denial["id"].as_str().unwrap(), "NameNotAttested").await;
     awaited(&cluster, &vm.provider_id(), "AlreadyRunning").await;
+    let forged = Csr::serving(&vm.name, "10.99.0.2").by("someone", &["system:masters"]).file(&cluster.admin()).await;
+    let told = awaited(&cluster, &vm.name, "First check that someone may ask").await;
+    assert!(told["next"].to_string().contains("NameNotAttested"), "{told:#}");
+    cluster.delete("certificates.k8s.io/v1", "CertificateSigningRequest", csr::name(&forged)).await;
     second.operate(&["ban", &vm.name]).await;
 
     let told = awaited(&cluster, &vm.name, "nodeseal unban storied").await;

@@ -32,3 +32,15 @@ impl Action {
         }
     }
 }
+
+impl std::str::FromStr for Action {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        use Action::{Conflict, Create, Failed, Invalid, Keep, Replace, Unchanged};
+        [Create, Replace, Unchanged, Keep, Conflict, Invalid, Failed]
+            .into_iter()
+            .find(|action| action.as_str().eq_ignore_ascii_case(text))
+            .ok_or_else(|| anyhow::anyhow!("{text:?} is no action; write `keep` to leave a node out"))
+    }
+}

@@ -91,18 +91,24 @@ fn csv_rows(text: &str) -> anyhow::Result<Vec<Row>> {
     let (header, records) = b",;\t|".iter().copied().find_map(under_header).context(
         "no row has the headings `name` and `address`, separated by commas, semicolons, tabs or bars",
     )?;
+    let is_comment = |record: &csv::StringRecord| record[0].starts_with('#');
+    let runs_on = |record: &csv::StringRecord| {
+        record.iter().any(|cell| cell.ends_with(END) || (is_comment(record) && cell.contains('\n')))
+    };
     let is_data = |record: &csv::StringRecord| {
-        record.iter().any(|cell| !cell.is_empty()) && !record[0].starts_with('#') && *record != header
+        record.iter().any(|cell| !cell.is_empty())
+            && (!is_comment(record) || runs_on(record))
+            && *record != header
     };
     let row = |record: csv::StringRecord| {
         // The reader's position lies before the blank lines that it skipped.
         let (line, byte) = record.position().map_or((0, 0), |at| (at.line() as usize, at.byte() as usize));
         let place = format!("line {}", line + text[byte..].bytes().take_while(|&byte| byte == b'\n').count());
+        ensure!(!runs_on(&record), "{place}: a quote is not closed");
         ensure!(
             record.iter().skip(header.len()).all(str::is_empty),
             "{place}: it has more cells than the header; put quotes around a cell that holds several values"
         );
-        ensure!(!record.iter().any(|cell| cell.ends_with(END)), "{place}: a quote is not closed");
         let cells = header.iter().zip(&record).map(|(heading, cell)| (shortened(heading), cell.to_owned()));
         Ok(Row { place, cells: cells.collect() })
     };
@@ -169,8 +175,8 @@ fn candidate(cells: &[(String, String)], ignored: &mut BTreeSet<String>) -> anyh
     let group = single(Column::Group)?.map(|group| group.to_ascii_lowercase().parse());
     candidate.group = group.transpose().context("its group")?;
     candidate.provider_id = single(Column::ProviderId)?.cloned();
-    let withheld = [Action::Keep, Action::Conflict, Action::Invalid].map(Action::as_str);
-    candidate.is_withheld = single(Column::Action)?.is_some_and(|action| withheld.contains(&action.as_str()));
+    let action = single(Column::Action)?.map(|action| action.parse::<Action>()).transpose()?;
+    candidate.is_withheld = matches!(action, Some(Action::Keep | Action::Conflict | Action::Invalid));
 
     let unknown = filled().map(|(heading, _)| heading).filter(|heading| Column::headed(heading).is_none());
     ignored.extend(unknown.filter(|heading| *heading != "note").cloned());
@@ -252,6 +258,8 @@ mod tests {
             ("name,address\na_b,10.0.0.1", "line 2: \"a_b\" is not a valid name"),
             ("name,address\na,10.0.0.1,10.0.0.2", "line 2: it has more cells than the header"),
             ("name,address,rack\na,10.0.0.1,\"1\nb,10.0.0.2,2", "line 2: a quote is not closed"),
+            ("name,address\na,10.0.0.1\n#old,\"1\nb,10.0.0.2", "line 3: a quote is not closed"),
+            ("name,address,action\na,10.0.0.1,skip", "line 2: \"skip\" is no action"),
             ("name,address\na,10.0.0.1\nA,10.0.0.2", "line 3: a is also on line 2"),
             ("name,host,address\na,b,10.0.0.1", "line 2: \"name\" is \"a\" but \"host\" is \"b\""),
             ("name,address,dns\na,10.0.0.1,*.example", "line 2: \"*.example\" is not a valid name"),

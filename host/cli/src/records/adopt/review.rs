@@ -1,6 +1,6 @@
 //! What adopting would do to each record.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 use kube::ResourceExt;
 use nodeseal_cluster::{NodeIdentity, RecordSpec, Source};
@@ -48,20 +48,20 @@ pub(super) fn review(
         claimants.enter(proposal.name.as_str(), &proposal.record.spec);
     }
     // A record that is to be replaced gives up its claims only if nothing stands in the way of that.
-    let mut displaced: Vec<_> = (0..proposals.len())
-        .filter(|&index| proposals[index].action.writes() && is_chosen(&proposals[index]))
-        .map(|index| (index, untouched.remove(proposals[index].name.as_str())))
+    let mut displaced: BTreeMap<_, _> = (proposals.iter().enumerate())
+        .filter(|(_, proposal)| proposal.action.writes() && is_chosen(proposal))
+        .map(|(index, Proposal { name, .. })| (name.to_string(), (index, untouched.remove(name.as_str()))))
         .collect();
-    untouched.iter().for_each(|(name, record)| claimants.enter(name, &record.spec));
-    let mut before = usize::MAX;
-    while std::mem::replace(&mut before, displaced.len()) != displaced.len() {
-        displaced.retain(|&(index, old)| {
-            let proposal = &mut proposals[index];
-            let Some(note) = claimants.dispute(proposal) else { return true };
-            (proposal.action, proposal.note) = (Action::Conflict, note);
-            old.inspect(|old| claimants.enter(proposal.name.as_str(), &old.spec));
-            false
-        });
+    untouched.iter().for_each(|(name, record)| _ = claimants.enter(name, &record.spec));
+    let mut unchecked = VecDeque::from_iter(displaced.keys().cloned());
+    while let Some(name) = unchecked.pop_front() {
+        if let Some(&(index, old)) = displaced.get(&name)
+            && let Some(note) = claimants.dispute(&proposals[index])
+        {
+            displaced.remove(&name);
+            (proposals[index].action, proposals[index].note) = (Action::Conflict, note);
+            unchecked.extend(old.into_iter().flat_map(|old| claimants.enter(&name, &old.spec)));
+        }
     }
     proposals.retain(is_chosen);
     proposals
@@ -84,7 +84,20 @@ impl Proposal {
 
         let gives_way =
             |source| replace == Replace::Any || (replace, source) == (Replace::Adopted, Source::Adopt);
-        let had = |source: Source| format!("{} ({})", crate::report::joined(before.names()), source.as_str());
+        let had = |source: Source| {
+            let lost = [
+                ("provider ID", &before.provider_id, &record.spec.provider_id),
+                ("group", &before.group, &record.spec.group),
+            ];
+            let lost = lost.into_iter().filter(|(_, old, new)| old != new);
+            let lost = lost.filter_map(|(what, old, _)| Some(format!(" and the {what} {}", old.as_ref()?)));
+            format!(
+                "{}{} ({})",
+                crate::report::joined(before.names()),
+                String::from_iter(lost),
+                source.as_str()
+            )
+        };
         let (action, note) = match (before.source, candidate.fault()) {
             _ if before.ban.is_some() => (Action::Keep, "it is banned".to_owned()),
             _ if before == record.spec => (Action::Unchanged, String::new()),
@@ -105,10 +118,15 @@ impl Proposal {
 struct Claimants(BTreeMap<String, BTreeSet<String>>);
 
 impl Claimants {
-    fn enter(&mut self, node: &str, spec: &RecordSpec) {
+    /// Returns those that had one of these claims to themselves until now.
+    fn enter(&mut self, node: &str, spec: &RecordSpec) -> Vec<String> {
+        let mut challenged = Vec::new();
         for claim in claims(node, spec) {
-            self.0.entry(claim).or_default().insert(node.to_owned());
+            let claimants = self.0.entry(claim).or_default();
+            challenged.extend(claimants.first().filter(|_| claimants.len() == 1).cloned());
+            claimants.insert(node.to_owned());
         }
+        challenged
     }
 
     fn dispute(&self, Proposal { name, record, .. }: &Proposal) -> Option<String> {

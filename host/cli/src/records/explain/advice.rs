@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use nodeseal_cluster::{RefusedJoin, Source};
 
 use super::dossier::Dossier;
-use super::requests::State;
+use super::requests::{Request, State};
 
 /// Reason codes, and what mends them. `NAME` stands for the node's name.
 const REMEDIES: &[(&str, &str)] = &[
@@ -152,7 +152,16 @@ pub(super) fn next_steps(dossier: &Dossier) -> Vec<String> {
     let mut steps =
         Vec::from_iter(open_refusals(dossier).into_iter().map(|it| remedy(&it.reason) + &caveat(it)));
     for (index, request) in dossier.requests.iter().enumerate() {
-        let is_latest = !dossier.requests[index + 1..].iter().any(|later| later.signer == request.signer);
+        // Anyone may file a request in a node's name, which must neither hide the node's own nor pass for it.
+        let supersedes = |later: &Request| {
+            later.signer == request.signer
+                && (later.requester.is_none()
+                    || later.requester == request.requester
+                    || later.state == State::Issued)
+        };
+        let is_latest = !dossier.requests[index + 1..].iter().any(supersedes);
+        let caveat =
+            request.requester.as_ref().map(|user| format!(". First check that {user} may ask for this node"));
         steps.extend(match request.state {
             _ if !is_latest => None,
             State::Issued => None,
@@ -160,7 +169,9 @@ pub(super) fn next_steps(dossier: &Dossier) -> Vec<String> {
             State::Pending if request.reason.is_empty() => {
                 Some(format!("check that a host leads, with {} under `signers`", request.signer))
             }
-            State::Pending | State::Denied | State::Failed => Some(remedy(&request.reason)),
+            State::Pending | State::Denied | State::Failed => {
+                Some(remedy(&request.reason) + &caveat.unwrap_or_default())
+            }
         });
     }
     if steps.is_empty() {

@@ -55,7 +55,7 @@ fn of_node(node: &Registration) -> [Option<Moment>; 2] {
     ]
 }
 
-fn of_request(Request { name, signer, created, state, reason, message }: &Request) -> Option<Moment> {
+fn of_request(Request { name, signer, created, state, reason, message, .. }: &Request) -> Option<Moment> {
     let what = match state {
         State::Pending => "CSR pending",
         State::Approved => "CSR approved",

@@ -20,6 +20,9 @@ pub(super) struct Requests {
 pub(super) struct Request {
     pub(super) name: String,
     pub(super) signer: String,
+    /// Who filed it, unless the node did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) requester: Option<String>,
     pub(super) created: Timestamp,
     pub(super) state: State,
     pub(super) reason: String,
@@ -93,6 +96,7 @@ impl Requests {
         Request {
             name: csr.name_any(),
             signer: csr.spec.signer_name.clone(),
+            requester: csr.spec.username.clone().filter(|user| NodeName::from_username(user).is_none()),
             created: csr.creation_timestamp().map(|time| time.0).unwrap_or_default(),
             state,
             reason: reason.unwrap_or_default(),
