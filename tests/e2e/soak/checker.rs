@@ -26,6 +26,7 @@ pub(super) enum Flaw {
     WrongValidity,
     WrongIssuer,
     SharedCa,
+    ReplacedCa,
     NotAsDue,
     WrongBinding,
     NameGivenTwice,
@@ -146,13 +147,15 @@ impl<'a> Checker<'a> {
         id
     }
 
-    /// Each Service has a CA of its own, which the audit log names by its hash.
+    /// Each Service has a CA of its own, which the audit log names by its hash. Nobody asks for a new one.
     fn cas(&mut self) {
         let key = |pem: &str| Certificate::new(pem).parsed().public_key().raw.to_vec();
         let mut owners = BTreeMap::from([(key(&self.evidence.cluster_ca), "the cluster")]);
+        let mut first = BTreeMap::new();
         for Delivered { id, ca, .. } in &self.evidence.delivered {
             let Some(ca) = ca else { continue };
             self.require(*owners.entry(key(ca)).or_insert(id) == id, SharedCa, id);
+            self.require(*first.entry(id).or_insert(ca) == ca, ReplacedCa, id);
             let hash = hex::encode(digest(&SHA256, ca.as_bytes()));
             self.require(self.granted.iter().any(|message| message.contains(&hash)), Unaudited, id);
         }

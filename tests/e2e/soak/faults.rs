@@ -45,25 +45,22 @@ pub(super) struct Replicas {
 }
 
 impl Fault {
-    pub(super) const ALL: [Self; 12] = [
-        PluginBroken,
-        PluginTraps,
-        PluginApprovesAll,
-        LeaderKilled,
-        FollowerKilled,
-        LeaderStopped,
-        LeaderPaused,
-        CloudThrottles,
-        CloudStalls,
-        DiskFull,
-        WatchesExpire,
-        ApiServerKilled,
+    /// By the part that they strike.
+    const BY_PART: [&[Self]; 5] = [
+        &[PluginBroken, PluginTraps, PluginApprovesAll],
+        &[LeaderKilled, FollowerKilled, LeaderStopped, LeaderPaused],
+        &[CloudThrottles, CloudStalls],
+        &[DiskFull],
+        &[WatchesExpire, ApiServerKilled],
     ];
+
+    pub(super) fn all() -> Vec<Self> {
+        Self::BY_PART.concat()
+    }
 
     /// Two or three, each to another part.
     pub(super) fn together(rng: &mut Rng) -> Vec<Self> {
-        let all = &Self::ALL;
-        let mut parts = vec![&all[..3], &all[3..7], &all[7..9], &all[9..10], &all[10..]];
+        let mut parts = Self::BY_PART.to_vec();
         for _ in 0..rng.usize(2..=3) {
             parts.remove(rng.usize(..parts.len()));
         }
@@ -102,7 +99,11 @@ impl Fault {
     /// Something that changes once the fault bites.
     fn symptom(self, stage: &Stage, replicas: &Replicas) -> Value {
         match self {
-            PluginTraps => json!(stage.filed.get()),
+            // A full disk may have swallowed the entries, which are not repeated.
+            PluginTraps => {
+                let traps = |host: &Host| host.dir.read("audit.jsonl").matches("PluginTrapped").count();
+                json!([replicas.hosts.each_ref().map(traps), DiskFull.symptom(stage, replicas)])
+            }
             CloudThrottles | CloudStalls => json!(stage.azure.requests()),
             DiskFull => json!(replicas.logged("cannot write the audit log, so")),
             WatchesExpire => json!(replicas.relays.iter().map(|relay| relay.expiries()).sum::<usize>()),

@@ -28,7 +28,7 @@ async fn every_certificate_is_accounted_for_whatever_fails() {
     let (mut rng, started) = (Rng::with_seed(seed), Instant::now());
     println!("seed {seed}, for at least {seconds} s");
 
-    let mut each_alone = Fault::ALL;
+    let mut each_alone = Fault::all();
     rng.shuffle(&mut each_alone);
     for number in 0.. {
         let (faults, longest_ms) = match each_alone.get(number) {

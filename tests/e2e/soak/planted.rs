@@ -55,6 +55,11 @@ pub(super) fn are_caught(whole: &Evidence, ca: &Ca) {
         (&[Flaw::SharedCa, Flaw::Unaudited, Flaw::WrongIssuer], &|it| {
             delivered(it, "r0a/hook-tls").ca = Some(ca.cert.clone());
         }),
+        (&[Flaw::ReplacedCa, Flaw::Unaudited, Flaw::WrongIssuer], &|it| {
+            let ca = Some(Ca::new("another", KeyKind::P256).cert);
+            let later = Delivered { ca, ..delivered(it, "r0a/hook-tls").clone() };
+            it.delivered.push(later);
+        }),
         (&[Flaw::NotAsDue], &|it| {
             forged(it, &|params| params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth));
         }),

@@ -27,8 +27,6 @@ pub(super) struct Stage {
     pub(super) azure: Azure,
     pub(super) doors: [SocketAddr; 2],
     pub(super) evidence: RefCell<Evidence>,
-    /// How many signing requests were filed.
-    pub(super) filed: Cell<usize>,
     client: kube::Client,
     /// Each with its length when this round began.
     audit_logs: [(PathBuf, Cell<u64>); 2],
@@ -73,7 +71,6 @@ impl Stage {
             doors: hosts.each_ref().map(Host::join_address),
             audit_logs: hosts.each_ref().map(|host| (host.dir.join("audit.jsonl"), Cell::new(0))),
             evidence: Evidence { cluster_ca: cluster.ca.cert.clone(), ..Evidence::default() }.into(),
-            filed: Cell::new(0),
             client: cluster.admin(),
             cluster,
             azure,

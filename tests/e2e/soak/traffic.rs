@@ -200,7 +200,6 @@ impl Wave<'_> {
         self.note(&name, due.map_or(Asked::Dishonest, with_key));
         let pem = request.pem(&key);
         stage.insist(request.named(&name).with_pem(pem).post()).await;
-        stage.filed.set(stage.filed.get() + 1);
         let is_answered = async || {
             let status = stage.get(&format!("{}/{name}", csr::PATH)).await["status"].take();
             let is_denied = || status["conditions"][0]["type"] == "Denied";
