@@ -11,7 +11,7 @@ use std::num::NonZeroU32;
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
 use nodeseal_sandbox::source_of;
 
-use super::stage::{Place, Stage};
+use super::stage::{Order, Place, Stage};
 
 pub(super) struct Admission {
     connections: Stage<IpAddr>,
@@ -27,15 +27,16 @@ const MAX_SOCKETS: usize = 16_384;
 /// Each holds a connection while it waits, which others at its address may need.
 const MAX_PER_TOKEN: usize = 32;
 const APOLOGIES: Quota =
-    Quota::per_second(NonZeroU32::new(25).unwrap()).allow_burst(NonZeroU32::new(512).unwrap());
+    Quota::per_second(NonZeroU32::new(10).unwrap()).allow_burst(NonZeroU32::new(512).unwrap());
 
 impl Admission {
+    /// A source that is alone gets a quarter of the connections, and two thirds of the work.
     pub(super) fn new() -> Self {
         Self {
-            // A source that is alone gets a quarter of the connections, and two thirds of the work.
-            connections: Stage::new(1024, |held, free| 3 * held < free),
-            tokens: Stage::new(usize::MAX, |held, _| held == 0),
-            work: Stage::new(96, |held, free| held < 2 * free),
+            // Under overload the oldest would get its handshake too late to be served.
+            connections: Stage::new(1024, Order::Newest, |held, free| 3 * held < free),
+            tokens: Stage::new(usize::MAX, Order::Oldest, |held, _| held == 0),
+            work: Stage::new(96, Order::Oldest, |held, free| held < 2 * free),
             apologies: RateLimiter::direct(APOLOGIES),
             hasher: RandomState::new(),
         }

@@ -8,41 +8,57 @@ use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
 
-/// A turn goes to the line that holds the fewest, and within a line to whoever has waited longest.
+/// A turn goes to the line that holds the fewest, and otherwise by its [`Order`].
 pub(super) struct Stage<K>(Arc<Mutex<Lines<K>>>);
 
 /// Whether a line that holds `held` turns may take one of the `free` ones.
 pub(super) type Share = fn(held: usize, free: usize) -> bool;
 
+/// Who goes first among equals.
+#[derive(Clone, Copy)]
+pub(super) enum Order {
+    Oldest = 1,
+    Newest = -1,
+}
+
 /// A place in a line. Dropping it gives up the place, and the turn if it has come.
 pub(super) struct Place<K: Hash + Eq + Clone> {
     lines: Arc<Mutex<Lines<K>>>,
     key: K,
-    /// Drawn when it starts to wait.
-    ticket: Option<u64>,
+    /// Drawn when it starts to wait. The lowest goes first.
+    ticket: Option<i64>,
 }
 
 struct Lines<K> {
+    order: Order,
     share: Share,
     free: usize,
     places: usize,
-    tickets: u64,
+    tickets: i64,
     by_key: HashMap<K, Line>,
     /// The lines in which someone waits, by their [`Line::rank`].
-    ranking: BTreeMap<(usize, u64), K>,
+    ranking: BTreeMap<(usize, i64), K>,
 }
 
 #[derive(Default)]
 struct Line {
     places: usize,
     held: usize,
-    waiting: BTreeMap<u64, Waker>,
+    waiting: BTreeMap<i64, Waker>,
 }
 
 impl<K: Hash + Eq + Clone> Stage<K> {
-    pub(super) fn new(turns: usize, share: Share) -> Self {
+    pub(super) fn new(turns: usize, order: Order, share: Share) -> Self {
         let (by_key, ranking) = Default::default();
-        Self(Arc::new(Mutex::new(Lines { share, free: turns, places: 0, tickets: 0, by_key, ranking })))
+        Self(Arc::new(Mutex::new(Lines {
+            order,
+            share,
+            free: turns,
+            places: 0,
+            tickets: 0,
+            by_key,
+            ranking,
+        })))
     }
 
     /// A place, if `has_room` says so of the places that are taken in this line and in all.
@@ -79,15 +95,15 @@ impl<K: Hash + Eq + Clone> Drop for Place<K> {
 }
 
 impl<K: Hash + Eq + Clone> Lines<K> {
-    fn wait(&mut self, key: &K) -> u64 {
+    fn wait(&mut self, key: &K) -> i64 {
         let ticket = self.tickets;
-        self.tickets += 1;
+        self.tickets += self.order as i64;
         self.change(key, |line| line.waiting.insert(ticket, Waker::noop().clone()));
         self.deal();
         ticket
     }
 
-    fn leave(&mut self, key: &K, ticket: Option<u64>) {
+    fn leave(&mut self, key: &K, ticket: Option<i64>) {
         let had_turn = self.change(key, |line| {
             let had_turn = ticket.is_some_and(|ticket| line.waiting.remove(&ticket).is_none());
             line.places -= 1;
@@ -125,7 +141,7 @@ impl<K: Hash + Eq + Clone> Lines<K> {
 }
 
 impl Line {
-    fn rank(&self) -> Option<(usize, u64)> {
+    fn rank(&self) -> Option<(usize, i64)> {
         self.waiting.first_key_value().map(|(ticket, _)| (self.held, *ticket))
     }
 }
@@ -142,7 +158,7 @@ mod tests {
 
     #[test]
     fn a_turn_goes_to_the_line_that_holds_the_fewest() {
-        let stage = Stage::new(2, |_, free| free > 0);
+        let stage = Stage::new(2, Order::Oldest, |_, free| free > 0);
         let mut places =
             ["noisy", "noisy", "noisy", "quiet", "late"].map(|key| stage.line_up(key, |_, _| true).unwrap());
         assert_eq!(places.each_mut().map(has_turn), [true, true, false, false, false]);
@@ -153,8 +169,20 @@ mod tests {
     }
 
     #[test]
+    fn the_newest_can_go_first_but_not_before_a_line_that_holds_fewer() {
+        let stage = Stage::new(2, Order::Newest, |_, free| free > 0);
+        let mut places = ["a", "a", "b", "b", "a"].map(|key| stage.line_up(key, |_, _| true).unwrap());
+        assert_eq!(places.each_mut().map(has_turn), [true, true, false, false, false]);
+
+        let [first, mut rest @ ..] = places;
+        drop(first);
+        assert_eq!(rest.each_mut().map(has_turn), [true, false, true, false]);
+    }
+
+    #[test]
     fn whoever_comes_and_goes_no_turn_is_lost_idle_or_given_twice() {
-        let (stage, mut rng) = (Stage::new(5, |_, free| free > 0), fastrand::Rng::with_seed(1));
+        let (stage, mut rng) =
+            (Stage::new(5, Order::Oldest, |_, free| free > 0), fastrand::Rng::with_seed(1));
         let mut places = Vec::new();
         for _ in 0..2000 {
             if rng.bool() || places.is_empty() {

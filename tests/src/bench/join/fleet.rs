@@ -19,13 +19,15 @@ use nodeseal_join::callback::Responder;
 use nodeseal_join::node::Trust;
 use nodeseal_join::wire::{API_VERSION, BootstrapRequest, BootstrapResponse};
 use nodeseal_tests::KeyKind;
-use rustls::crypto::aws_lc_rs::{cipher_suite, default_provider, kx_group};
+use rustls::crypto::aws_lc_rs::{cipher_suite, default_provider};
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, client::Resumption, crypto::CryptoProvider};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_util::task::AbortOnDropHandle;
+
+use super::key_shares::KeyShares;
 
 pub(super) const CERTIFICATES: [&str; 3] = ["kubelet", "kubelet-server", "kube-proxy"];
 /// nodeup's time-out.
@@ -62,7 +64,7 @@ impl Fleet {
     pub(super) async fn new(cluster: &str, ca: &[u8], callback: Option<SocketAddr>) -> anyhow::Result<Self> {
         let roots = Trust::from_pem(ca)?.roots();
         let provider = CryptoProvider {
-            kx_groups: vec![kx_group::X25519MLKEM768, kx_group::X25519],
+            kx_groups: vec![&KeyShares],
             cipher_suites: vec![cipher_suite::TLS13_AES_128_GCM_SHA256],
             ..default_provider()
         };

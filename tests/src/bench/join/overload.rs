@@ -29,7 +29,7 @@ pub(crate) struct Args {
 const PEAK: Load = Load::new(3000, 10, 64);
 /// Longer than any line in the server, so that what follows is the steady state.
 const SETTLING: Duration = Duration::from_secs(10);
-const MEASURING: Duration = Duration::from_secs(10);
+const MEASURING: Duration = Duration::from_secs(20);
 const SOURCES: usize = 250;
 const HONEST_JOINS: usize = 100;
 
@@ -37,24 +37,10 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     let stage = Stage::start(KeyKind::Rsa2048, true).await?;
     let host = stage.nodeseal(|_| {}).await;
     let (server, pids) = (host.join_address(), [host.process().pid(), std::process::id()]);
-    let peak = PEAK.measure(&pids, || stage.clone().join(Route::to(server))).await?;
+    let measure_peak = async || PEAK.measure(&pids, || stage.clone().join(Route::to(server))).await;
+    let before = measure_peak().await?;
 
-    let table = Table::start(&[
-        "Offered a second",
-        "Served a second",
-        "Of the peak",
-        "nodeseal's CPU a join",
-        "The load's",
-        "Memory  ",
-    ]);
-    let row = |offered: String, served: f64, costs: &[usage::Cost]| {
-        let share = format!("{:.0}%", 100.0 * served / peak.per_second);
-        let [ours, load] = [0, 1].map(|index| millis(costs[index].cpu));
-        table.row(&[offered, format!("{served:.0}"), share, ours, load, mebibytes(costs[0].memory)]);
-    };
-    row("As it answers".into(), peak.per_second, &peak.costs);
-
-    let (offered, served) = (peak.per_second * f64::from(args.times), Arc::new(AtomicU32::new(0)));
+    let (offered, served) = (before.per_second * f64::from(args.times), Arc::new(AtomicU32::new(0)));
     let sample = async {
         tokio::time::sleep(SETTLING).await;
         served.store(0, Ordering::Relaxed);
@@ -66,7 +52,28 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         never = offer(&stage, server, offered, &served) => match never {},
     };
     costs.iter_mut().for_each(|cost| cost.cpu /= count.max(1));
-    row(format!("{offered:.0}"), f64::from(count) / time.as_secs_f64(), &costs);
+    // Shared cores change their speed within a run, so the peak is the mean of one on each side.
+    tokio::time::sleep(SETTLING).await;
+    let after = measure_peak().await?;
+    let peak = before.per_second.midpoint(after.per_second);
+
+    let table = Table::start(&[
+        "Offered a second",
+        "Served a second",
+        "Of the peak",
+        "nodeseal's CPU a join",
+        "The load's",
+        "Memory  ",
+    ]);
+    for (offered, served, costs) in [
+        ("As it answers".into(), before.per_second, before.costs),
+        (format!("{offered:.0}"), f64::from(count) / time.as_secs_f64(), costs),
+        ("As it answers".into(), after.per_second, after.costs),
+    ] {
+        let share = format!("{:.0}%", 100.0 * served / peak);
+        let [ours, load] = [0, 1].map(|index| millis(costs[index].cpu));
+        table.row(&[offered, format!("{served:.0}"), share, ours, load, mebibytes(costs[0].memory)]);
+    }
     drop(host);
 
     // The cloud's real quota, since spending it is what a flood would do.
