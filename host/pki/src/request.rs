@@ -66,6 +66,23 @@ pub enum RequestError {
 impl SigningRequest {
     /// Parses the `spec.request` of a CertificateSigningRequest.
     pub fn from_pem(text: &[u8]) -> Result<Self, RequestError> {
+        let (request, der) = Self::parse(text)?;
+        match X509CertificationRequest::from_der(&der).map(|(_, parsed)| parsed.verify_signature()) {
+            Ok(Ok(())) => Ok(request),
+            Ok(Err(X509Error::SignatureUnsupportedAlgorithm)) => {
+                Err(RequestError::Malformed("its signature's algorithm is not supported; use SHA-256"))
+            }
+            _ => Err(RequestError::Malformed("its key did not sign it")),
+        }
+    }
+
+    /// The same without checking its signature, for a request that comes from the API server and that nodeseal
+    /// will not sign. The API server stores none whose signature fails.
+    pub fn from_pem_unverified(text: &[u8]) -> Result<Self, RequestError> {
+        Ok(Self::parse(text)?.0)
+    }
+
+    fn parse(text: &[u8]) -> Result<(Self, Vec<u8>), RequestError> {
         if text.len() > MAX_BYTES {
             return Err(RequestError::TooLarge(text.len()));
         }
@@ -73,17 +90,7 @@ impl SigningRequest {
             .ok_or(RequestError::Malformed("it is not exactly one plain CERTIFICATE REQUEST block"))?;
         let CertReq { info, .. } = CertReq::from_der(&der)?;
         let key = PublicKey::from_der(&info.public_key.to_der()?)?;
-        let (subject, names) = (subject(&info.subject)?, names(&info)?);
-        match X509CertificationRequest::from_der(&der).map(|(_, request)| request.verify_signature()) {
-            Ok(Ok(())) => {}
-            Ok(Err(X509Error::SignatureUnsupportedAlgorithm)) => {
-                return Err(RequestError::Malformed(
-                    "its signature's algorithm is not supported; use SHA-256",
-                ));
-            }
-            _ => return Err(RequestError::Malformed("its key did not sign it")),
-        }
-        Ok(Self { subject, names, key })
+        Ok((Self { subject: subject(&info.subject)?, names: names(&info)?, key }, der))
     }
 }
 

@@ -50,6 +50,17 @@ async fn a_request_must_have_one_reading_and_a_sound_key() {
     .await;
 }
 
+/// A host that only approves relies on this.
+#[tokio::test]
+async fn the_api_server_stores_no_request_that_its_key_did_not_sign() {
+    let (desk, request) = (Desk::new("{}").await, Csr::serving("forged", "forged"));
+    let mut der = pem::parse(request.pem(&KeyKind::P256.generate())).unwrap().into_contents();
+    *der.last_mut().unwrap() ^= 1;
+    let forged = request.with_pem(pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der)));
+    let refusal = desk.client.request_text(forged.post()).await.unwrap_err().to_string();
+    assert!(refusal.contains("verification failure"), "{refusal}");
+}
+
 #[tokio::test]
 async fn the_kubelets_profiles_and_requesters_hold() {
     let desk = careless().await;

@@ -104,7 +104,10 @@ async fn tells_a_nodes_story_from_two_replicas_through_a_flood() {
     let denial = second.host.audited(|entry| entry["reason"] == "NameNotAttested").await;
     awaited(&cluster, denial["id"].as_str().unwrap(), "NameNotAttested").await;
     awaited(&cluster, &vm.provider_id(), "AlreadyRunning").await;
-    let forged = Csr::serving(&vm.name, "10.99.0.2").by("someone", &["system:masters"]).file(&cluster.admin()).await;
+    // Kubernetes keeps a request's time to the second, and this one must come later.
+    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    let forged =
+        Csr::serving(&vm.name, "10.99.0.2").by("someone", &["system:masters"]).file(&cluster.admin()).await;
     let told = awaited(&cluster, &vm.name, "First check that someone may ask").await;
     assert!(told["next"].to_string().contains("NameNotAttested"), "{told:#}");
     cluster.delete("certificates.k8s.io/v1", "CertificateSigningRequest", csr::name(&forged)).await;

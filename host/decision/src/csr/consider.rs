@@ -37,7 +37,7 @@ impl Signers {
         let is_plain = is_approved && signer.mode() == Mode::Observe && signer.name.is_for_kubelets();
         let mode = if is_plain { Mode::Enforce } else { signer.mode() };
 
-        let filed = match Filed::parse(object, self.signing_duration) {
+        let filed = match Filed::parse(object, signer, self.signing_duration) {
             Ok(filed) => filed,
             // Others use the shared client signer too, for requests of any shape.
             Err(fault) if signer.name.is_built_in() && !signer.name.is_for_kubelets() => {

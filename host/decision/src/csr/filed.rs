@@ -8,6 +8,7 @@ use kube::ResourceExt;
 use nodeseal_pki::{Draft, NODES_GROUP, NodeName, SigningRequest};
 use nodeseal_sandbox::wit;
 
+use super::Signer;
 use crate::briefing;
 use crate::policies::Denial;
 
@@ -24,11 +25,14 @@ impl<'a> Filed<'a> {
     /// `default_lifetime` stands in for an absent `expirationSeconds`.
     pub(super) fn parse(
         object: &'a CertificateSigningRequest,
+        signer: &Signer,
         default_lifetime: Duration,
     ) -> Result<Self, Denial> {
         let spec = &object.spec;
+        let parse =
+            if signer.signs() { SigningRequest::from_pem } else { SigningRequest::from_pem_unverified };
         let SigningRequest { subject, names, key } =
-            SigningRequest::from_pem(&spec.request.0).map_err(|error| Denial::firm(error.code(), &error))?;
+            parse(&spec.request.0).map_err(|error| Denial::firm(error.code(), &error))?;
         let usages = spec.usages.iter().flatten().map(|usage| usage.parse()).collect::<Result<_, _>>();
         let usages = usages.map_err(|error| Denial::firm("WrongUsages", error))?;
         let wish = spec.expiration_seconds.map(|seconds| Duration::from_secs(seconds.unsigned_abs().into()));

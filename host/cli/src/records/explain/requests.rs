@@ -108,7 +108,10 @@ impl Requests {
 /// The node that asks, or else the one that a bootstrap token or a join asks for.
 fn node_of(csr: &CertificateSigningRequest) -> Option<NodeName> {
     let asking = csr.spec.username.as_deref().and_then(NodeName::from_username);
-    let named =
-        || NodeName::from_username(&SigningRequest::from_pem(&csr.spec.request.0).ok()?.subject.common_name);
+    let named = || {
+        NodeName::from_username(
+            &SigningRequest::from_pem_unverified(&csr.spec.request.0).ok()?.subject.common_name,
+        )
+    };
     asking.or_else(named)?.ok()
 }
