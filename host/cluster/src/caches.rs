@@ -95,6 +95,11 @@ impl Caches {
         subscription
     }
 
+    /// Whether the cache that serves `want` has this object.
+    pub fn has(&self, want: &Want, key: &Key) -> bool {
+        self.serving(want).is_some_and(|cache| cache.store.get(key).is_some())
+    }
+
     /// The clusters.
     pub fn clusters(&self) -> &Clusters {
         &self.clusters

@@ -76,23 +76,12 @@ impl Authorities {
 
     /// Passes once every key of the cluster's CA is known, so that no other CA can be one in disguise.
     pub(crate) fn require_cluster_cas(&self) -> Result<(), Refusal> {
-        let message = "no custom signer signs until the Secret of the cluster's CA has been read";
+        let message = "no other CA signs until the Secret of the cluster's CA has been read";
         if self.awaited.hides_cluster_ca {
             Err(Retry.because(Refusal::SIGNER_UNAVAILABLE, message))
         } else {
             Ok(())
         }
-    }
-
-    /// Permits a Service's serving certificate from a CA of its own.
-    pub fn permit_service(
-        &self,
-        ca: Arc<Authority>,
-        draft: Checked,
-        reason: Reason,
-    ) -> Result<Permit, ClusterCaMisuse> {
-        self.refuse_cluster_ca(&ca)?;
-        Ok(Permit::new(reason, vec![(ca, draft)]))
     }
 
     /// Permits a certificate for nodeseal's own TLS, from the primary key of the join CA or else the cluster's.

@@ -29,7 +29,7 @@ pub use authorities::{Authorities, Awaited, ClusterCaMisuse, Permit};
 pub use csr::{Approval, Judgement, Order, SecretScope, Signer, SignerName, Signers, authority_in};
 pub use join::{Attested, CallbackRule, Errand, Grant, Joins, NodeRequest, Proof, Proven, Referral};
 pub use keyring::{Keypair, KeypairIds, Keyring};
-pub use limits::{Allowance, Reservation, ReservedNames};
+pub use limits::{Allowance, ClusterCas, Reservation, ReservedNames};
 pub use policies::{Mode, Voter};
 pub use refusal::{Reason, Refusal, RefusalKind};
 use verifiers::Whereabouts;

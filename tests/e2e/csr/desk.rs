@@ -18,8 +18,18 @@ pub(super) const YES: &str =
     "{plugin: builtin:cel, settings: {rules: [{approve: 'true', reason: Anything}]}}";
 
 /// A CA that the API server trusts, and that no kubeconfig shows.
-pub(super) static FRONT_PROXY: LazyLock<(Ca, Scratch)> =
+pub(crate) static FRONT_PROXY: LazyLock<(Ca, Scratch)> =
     LazyLock::new(|| (Ca::new("front-proxy", KeyKind::P256), Scratch::new("front-proxy")));
+
+/// The API server's flags for trusting it.
+pub(crate) fn front_proxy_flags() -> [String; 2] {
+    let (ca, dir) = &*FRONT_PROXY;
+    let file = dir.write(&format!("ca-{}.crt", fastrand::u64(..)), &ca.cert);
+    [
+        format!("--requestheader-client-ca-file={}", file.display()),
+        "--requestheader-username-headers=X-Remote-User".into(),
+    ]
+}
 
 /// A signer's requests are cluster-wide, so these tests take turns on one cluster.
 pub(super) struct Desk {
@@ -44,10 +54,8 @@ impl Desk {
         let start = async || {
             // The API server's own check for system:masters would hide nodeseal's.
             let admission = "--disable-admission-plugins=CertificateSubjectRestriction";
-            let (ca, dir) = &*FRONT_PROXY;
-            let front_proxy =
-                format!("--requestheader-client-ca-file={}", dir.write("ca.crt", &ca.cert).display());
-            let flags = [admission, &front_proxy, "--requestheader-username-headers=X-Remote-User"];
+            let [proxy, header] = front_proxy_flags();
+            let flags = [admission, &proxy, &header];
             let cluster = Cluster::start_with(Ca::new("kubernetes-ca", KeyKind::P256), &flags).await;
             cluster.open_to_requests().await;
             cluster

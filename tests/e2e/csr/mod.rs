@@ -1,7 +1,7 @@
 //! The CSR door.
 
 mod attested;
-mod desk;
+pub(crate) mod desk;
 mod gardener;
 mod leases;
 mod limits;

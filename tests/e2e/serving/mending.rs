@@ -60,8 +60,20 @@ async fn a_missing_expired_mismatched_or_garbled_secret_is_mended_under_the_same
     tenant.delete("Secret", "tls").await;
     tenant.when("Secret", "tls", is_mended).await;
 
-    tenant.apply(json!({"kind": "Secret", "metadata": {"name": "tls"}, "immutable": true})).await;
+    let frozen = |secret: Value| {
+        let metadata =
+            json!({"namespace": secret["metadata"]["namespace"], "name": secret["metadata"]["name"]});
+        json!({"kind": "Secret", "metadata": metadata, "immutable": true})
+    };
+    let ca = tenant.apply(frozen(tenant.made("Secret", &tenant.ca_secret("hook")).await)).await;
+    let mut damaged = frozen(tenant.made("Secret", "tls").await);
+    damaged["data"] = json!({"tls.key": encoded("garbled")});
+    tenant.apply(damaged).await;
     tenant.when("Secret", "tls", |it| it["immutable"].is_null() && is_mended(it)).await;
+    assert_eq!(
+        tenant.made("Secret", &tenant.ca_secret("hook")).await["metadata"]["uid"],
+        ca["metadata"]["uid"]
+    );
 }
 
 #[tokio::test]
@@ -70,16 +82,23 @@ async fn a_lost_or_garbled_ca_is_replaced_and_the_clusters_own_never_signs() {
     let tenant = stage.tenant("lost").await;
     let (mut before, name, cluster_ca) =
         (install(&tenant).await, tenant.ca_secret("hook"), &stage.cluster.ca);
-    let damages: [&[(&str, &str)]; 3] =
-        [&[], &[("ca.key", "garbled")], &[("ca.crt", &cluster_ca.cert), ("ca.key", &cluster_ca.key)]];
+    let proxy_ca = &crate::csr::desk::FRONT_PROXY.0;
+    let damages: [&[(&str, &str)]; 4] = [
+        &[],
+        &[("ca.key", "garbled")],
+        &[("ca.crt", &cluster_ca.cert), ("ca.key", &cluster_ca.key)],
+        &[("ca.crt", &proxy_ca.cert), ("ca.key", &proxy_ca.key)],
+    ];
     for damage in damages {
         match damage {
             [] => tenant.delete("Secret", &name).await,
             damage => overwrite(&tenant, &name, damage).await,
         }
         let is_replaced = |it: &Value| {
-            assert!(!verifies(it, &encoded(&cluster_ca.cert), "hook.lost.svc"));
-            assert!(!text(&it["data"]["ca.crt"]).contains(&cluster_ca.cert));
+            for ca in [cluster_ca, proxy_ca] {
+                assert!(!verifies(it, &encoded(&ca.cert), "hook.lost.svc"));
+                assert!(!text(&it["data"]["ca.crt"]).contains(&ca.cert));
+            }
             !verifies(&before, &it["data"]["ca.crt"], "hook.lost.svc")
         };
         before = tenant.when("Secret", "tls", is_replaced).await;

@@ -132,6 +132,25 @@ async fn a_restart_writes_nothing_and_catches_up_with_an_upgrade_and_a_deletion(
 }
 
 #[tokio::test]
+async fn an_upgrade_keeps_the_ca_however_long_no_host_ran_in_the_middle_of_it() {
+    let Stage { mut host, cluster } = Stage::start(json!({})).await;
+    let shop = Tenant::new(&cluster, &host, "shop").await;
+    let before = olm::install(&shop, csv("till.v1")).await;
+    shop.delete(CSV, "till.v1").await;
+    let is_released = |it: &Value| !text(&it["data"]["state.json"]).contains(r#""released":null"#);
+    shop.when("Secret", &shop.ca_secret("till-service"), is_released).await;
+    kill(&mut host, &shop).await;
+    sleep(Duration::from_secs(6)).await;
+
+    host.serve().await;
+    // Beside two Services.
+    let has_looked = async || host.metric("nodeseal_provision_objects", &[("state", "ready")]).await > 2.0;
+    until("the old version has had its pass", has_looked).await;
+    shop.apply(replacing(csv("till.v2"), "till.v1")).await;
+    assert_eq!(shop.when("Secret", SECRET, |it| is_owned_by(it, "till.v2")).await["data"], before["data"]);
+}
+
+#[tokio::test]
 async fn a_refused_service_keeps_its_expiry_metric_across_a_restart() {
     let Stage { mut host, cluster } = Stage::start(json!({})).await;
     let tenant = Tenant::new(&cluster, &host, "shop").await;

@@ -37,7 +37,9 @@ impl Stage {
         static NEXT: AtomicU8 = AtomicU8::new(250);
         let (block, subnet) = (loopback::address().octets()[1], NEXT.fetch_add(1, Ordering::Relaxed));
         let range = format!("--service-cluster-ip-range=127.{block}.{subnet}.0/24");
-        let cluster = Cluster::start_with(Ca::new("kubernetes-ca", KeyKind::P256), &[&range]).await;
+        let [proxy, header] = crate::csr::desk::front_proxy_flags();
+        let cluster =
+            Cluster::start_with(Ca::new("kubernetes-ca", KeyKind::P256), &[&range, &proxy, &header]).await;
         cluster.install_crd("olm-clusterserviceversions").await;
         let entry = |plugin| json!({"plugin": plugin, "servingCertificates": lifetimes});
         let provisioners = ["builtin:service-annotations", "builtin:olm"].map(entry);

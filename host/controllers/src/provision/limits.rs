@@ -208,6 +208,37 @@ mod tests {
     }
 
     #[test]
+    fn whatever_is_admitted_is_in_the_grant_and_safe_in_a_path() {
+        const PARTS: [&str; 12] =
+            ["team-a", "team-a", "team-", "agents:", "b", "/", "*", "..", "%", "?", "\n", "é"];
+        let (limits, mut rng, mut admitted) = (limits(&["team-*"]), fastrand::Rng::with_seed(1), 0);
+        for _ in 0..50_000 {
+            let [namespace, name, first, second] =
+                [(); 4].map(|()| String::from_iter((0..rng.u8(1..3)).filter_map(|_| rng.choice(PARTS))));
+            let (subject, is_granted) = match rng.bool() {
+                true => (BindingSubject::Group(first.clone()), first.starts_with("agents:")),
+                false => {
+                    let is_granted = first == "team-a" && !second.contains('/');
+                    (
+                        BindingSubject::ServiceAccount(ObjectName { namespace: first, name: second }),
+                        is_granted,
+                    )
+                }
+            };
+            let is_safe = namespace.starts_with("team-")
+                && !format!("{namespace}{name}").contains(['/', '%', '?', '\n'])
+                && name != "..";
+            let name = ObjectName { namespace, name };
+            let wanted = RoleBinding { name, ..binding("/", "ClusterRole/reader", subject) };
+            if limits.admit(vec![wanted.clone()]).is_ok() {
+                assert!(is_granted && is_safe, "{wanted:?}");
+                admitted += 1;
+            }
+        }
+        assert!(admitted > 20, "{admitted}");
+    }
+
+    #[test]
     fn rights_are_confined_to_the_listed_roles_and_to_exact_namespaces() {
         let rights = |namespaces| {
             let show =

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{OptionFuture, join_all, pending};
-use nodeseal_cluster::{Estate, Events, Freshness, Key, Owner, Subscription, View};
+use nodeseal_cluster::{Estate, Events, Freshness, Key, Owner, Subscription, View, Want};
 use nodeseal_decision::{Corridor, Door, Mode};
 use nodeseal_pki::DnsName;
 use parking_lot::Mutex;
@@ -95,21 +95,28 @@ impl Term {
         let mut subscriptions = Vec::new();
         for (index, watch) in mandate.watches.iter().enumerate() {
             for want in mandate.watched(watch) {
-                let (queue, namespace) = (self.queue.clone(), want.namespace.clone());
-                let push = move |key: &Key| {
-                    if namespace.is_none() || namespace == key.namespace {
-                        Job { mandate: place, watch: index, key: key.clone() }.join(&queue);
-                    }
-                };
-                // What was made for an object names it, even if it was deleted while no host ran.
+                let job = move |key: &Key| Job { mandate: place, watch: index, key: key.clone() };
+                let covers =
+                    |want: &Want, key: &Key| want.namespace.is_none() || want.namespace == key.namespace;
+                // What was made for an object names it, even if it was deleted while no host ran. A tenant can
+                // forge such names in any number of namespaces, so those that do not exist share one lane.
                 for owned in mandate.owned() {
-                    let (push, ours) = (push.clone(), mandate.owner(watch, Key::new(None, "")));
+                    let (queue, want, known) = (self.queue.clone(), want.clone(), caches.clone());
+                    let ours = mandate.owner(watch, Key::new(None, ""));
                     subscriptions.push(Owner::each(caches, &owned, move |owner| {
-                        if ours.is_peer_of(&owner) {
-                            push(&owner.key);
+                        match ours.is_peer_of(&owner) && covers(&want, &owner.key) {
+                            true if known.has(&want, &owner.key) => job(&owner.key).join(&queue),
+                            true => queue.push(&"(gone)".into(), job(&owner.key)),
+                            false => {}
                         }
                     }));
                 }
+                let (queue, watched) = (self.queue.clone(), want.clone());
+                let push = move |key: &Key| {
+                    if covers(&watched, key) {
+                        job(key).join(&queue);
+                    }
+                };
                 subscriptions.push(caches.each(&want, push));
             }
         }

@@ -48,6 +48,8 @@ pub(super) struct Needs {
     bindings: Admitted,
     pub(super) certificates: Vec<Order>,
     status: Vec<status::Member>,
+    /// What to say once it has all the rest.
+    condition: Option<status::Member>,
 }
 
 impl Pass<'_> {
@@ -100,9 +102,9 @@ impl Pass<'_> {
 
         // Last, because whoever waits for the status relies on the rest.
         if let Some(object) = &self.object {
-            self.estate
-                .set_status(&self.watch.resource, object, needs.status.into_iter().chain(dates))
-                .await?;
+            let condition = needs.condition.filter(|_| setback.is_none());
+            let status = needs.status.into_iter().chain(condition).chain(dates);
+            self.estate.set_status(&self.watch.resource, object, status).await?;
         }
         setback.map_or(pruned.map_err(unrevoked), Err)
     }
@@ -150,11 +152,10 @@ impl Pass<'_> {
         let bindings = self.mandate.limits.admit(desired.bindings)?;
         let certificates =
             self.serving.admit(&self.mandate.terms, self.estate.owner(), desired.serving_certificates)?;
-        let mut status = status::admit(self.watch, desired.status)?;
-        if let Some(state) = desired.condition {
-            status.extend(status::condition(self.watch, object, state.met, &state.reason.into()));
-        }
-        Ok(Needs { bindings, certificates, status })
+        let status = status::admit(self.watch, desired.status)?;
+        let condition =
+            desired.condition.and_then(|it| status::condition(self.watch, object, it.met, &it.reason.into()));
+        Ok(Needs { bindings, certificates, status, condition })
     }
 
     fn heard(&mut self, verdict: &'static str, reason: Reason) -> Reason {

@@ -4,7 +4,7 @@ use nodeseal_cluster::{self as cluster, Estate, Key, Owner};
 use serde_json::Value;
 
 use super::leaf::sha256;
-use super::record::{Cas, Ledger, SECRET, Stored, put};
+use super::record::{Cas, Ledger, SECRET, Stored};
 use super::rotation::Wish;
 use super::{Asker, Error, Order};
 
@@ -72,10 +72,9 @@ impl Claim {
 
     /// Writes the Secret, if it differs.
     pub(super) async fn store(&mut self, estate: &Estate, cas: &Cas) -> Result<(), Error> {
-        let secret = cas.to_secret(&self.key, &self.ledger);
         self.secret = Some(match &self.secret {
-            Some(existing) => put(estate, secret, Some(existing)).await?,
-            None => match estate.create(SECRET, secret).await {
+            Some(existing) => cas.update(estate, existing, &self.ledger).await?,
+            None => match estate.create(SECRET, cas.to_secret(&self.key, &self.ledger)).await {
                 // A read names whoever is in the way.
                 Err(error) if error.status() == Some(409) => {
                     estate.get(SECRET, &self.key).await.and(Err(error))?
@@ -84,6 +83,12 @@ impl Claim {
             },
         });
         Ok(())
+    }
+
+    /// Fails if the Secret has changed since it was read or stored.
+    pub(super) async fn confirm(&self, estate: &Estate) -> Result<(), Error> {
+        let Some(secret) = &self.secret else { return Ok(()) };
+        Ok(estate.confirm(SECRET, secret).await?)
     }
 
     /// Only a new value is a request: taking an annotation away is none, nor is putting it back.

@@ -78,7 +78,8 @@ impl Terms {
     /// The caches that its certificates need.
     pub(crate) fn wants(&self) -> Vec<Want> {
         let owned = self.kinds().map(|(kind, fields)| kind.owned(fields));
-        owned.chain(self.has(ServingPower::Workloads).then(workload::want)).collect()
+        let workloads = self.has(ServingPower::Workloads).then(workload::want);
+        owned.chain(workloads).chain(self.serves().then(nodeseal_decision::ClusterCas::want)).collect()
     }
 
     /// The rights that they need, besides those of [`Terms::wants`].

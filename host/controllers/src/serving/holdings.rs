@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::bundle::Edit;
 use super::leaf::{BUNDLE_KEY, KeyPair};
 use super::mounts::mount;
-use super::record::{SECRET, entry, put};
+use super::record::{SECRET, entry};
 use super::targets::{Choice, Site, TargetKind};
 use super::workload::Deployment;
 use super::{Asker, Error, Order, Serving, access};
@@ -107,7 +107,15 @@ impl<'a> Holdings<'a> {
     ) -> Result<(), Error> {
         let Some(pair) = self.pair(now) else { return Ok(()) };
         let secret = self.dependent(pair.to_secret(self.order, issuer, &edit.applied_to(&self.own_bundle())));
-        self.secret = Some(put(&self.estate, secret, self.secret.as_ref()).await?);
+        // One that no update can mend is made anew, but only once it needs mending.
+        let is_stuck = |old: &mut Value| {
+            (old["type"] != secret["type"] || old["immutable"] == true)
+                && !self.estate.is_applied(secret.clone(), Some(old))
+        };
+        if let Some(stuck) = self.secret.take_if(is_stuck) {
+            self.estate.delete(SECRET, &stuck).await?;
+        }
+        self.secret = Some(self.estate.apply(SECRET, secret, self.secret.as_ref()).await?);
         Ok(())
     }
 

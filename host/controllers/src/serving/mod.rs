@@ -32,6 +32,7 @@ use nodeseal_decision::{Corridor, Door, Mode, Trail};
 use nodeseal_pki::{Certificate, DnsName};
 use nodeseal_sandbox::Plugin;
 use nodeseal_sandbox::wit::serving::ServingCertificate;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 pub(crate) use self::config::Terms;
@@ -52,6 +53,8 @@ pub(crate) struct Serving {
     cluster_domain: DnsName,
     targets: Targets,
     expiries: Expiries,
+    /// When this leader first found each CA released.
+    found_released: Mutex<BTreeMap<ServiceName, Timestamp>>,
 }
 
 /// The watched object that asks, during one pass.
@@ -90,7 +93,7 @@ impl Serving {
         expiries: Expiries,
     ) -> Self {
         let targets = Targets::new(corridor.caches.clusters().own.client.clone());
-        Self { corridor, namespace, cluster_domain, targets, expiries }
+        Self { corridor, namespace, cluster_domain, targets, expiries, found_released: Mutex::default() }
     }
 
     /// Watches the bundles' targets, for ever.

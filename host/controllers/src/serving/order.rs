@@ -153,6 +153,20 @@ mod tests {
     }
 
     #[test]
+    fn no_name_of_a_service_reaches_into_another_namespace() {
+        const PARTS: [&str; 10] = ["db", "db", "bank", "svc", ".", "-", "*", "/", "\0", "K"];
+        let (mut rng, mut admitted) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..5000 {
+            let service = String::from_iter((0..rng.u8(..5)).filter_map(|_| rng.choice(PARTS)));
+            let Ok(names) = names(Some("shop"), &[wanted(&service, "tls")]) else { continue };
+            let mut namespaces = names.split(' ').map(|name| name.trim_start_matches("*.").split('.').nth(1));
+            assert!(namespaces.all(|namespace| namespace == Some("shop")), "{service:?}: {names}");
+            admitted += 1;
+        }
+        assert!(admitted > 20, "{admitted}");
+    }
+
+    #[test]
     fn whatever_a_plugin_answers_stays_within_the_limits() {
         let create_service = Some(ServiceSpec { selector: Vec::new(), ports: Vec::new() });
         let bundle_targets = vec![BundleTarget::ApiService("v1.metrics.k8s.io".into())];

@@ -1,7 +1,7 @@
 //! One pass over one certificate: look, take the steps that [`Situation::next`] names, and furnish the rest.
 
 use jiff::Timestamp;
-use nodeseal_decision::{Outcome, Reason};
+use nodeseal_decision::{ClusterCas, Outcome, Reason};
 use nodeseal_pki::{Certificate, PrivateKey, ServiceCa};
 
 use super::bundle::Edit;
@@ -19,6 +19,7 @@ pub(super) struct Pass<'a> {
     order: &'a Order,
     claim: Claim,
     cas: Cas,
+    cluster_cas: ClusterCas<'a>,
     holdings: Holdings<'a>,
     /// What this pass has learnt about the bundles as they should now be.
     checked: Option<Bundles>,
@@ -62,8 +63,8 @@ impl Pass<'_> {
             served.needs_confirmation = true;
             return Ok(());
         }
-        let is_sound =
-            |ca: &ServiceCa| serving.corridor.authorities.refuse_cluster_ca(ca.authority()).is_ok();
+        let cluster_cas = ClusterCas::read(&serving.corridor).await?;
+        let is_sound = |ca: &ServiceCa| !cluster_cas.include(ca.authority());
         let cas = match cas.filter(|cas| is_sound(&cas.newest) && cas.previous.as_ref().is_none_or(is_sound))
         {
             Some(cas) => cas,
@@ -80,7 +81,8 @@ impl Pass<'_> {
             }
         };
         let problems = &mut served.problems;
-        let mut pass = Pass { serving, asker, order, claim, cas, holdings, checked: None, problems };
+        let mut pass =
+            Pass { serving, asker, order, claim, cas, cluster_cas, holdings, checked: None, problems };
         pass.take_stock().await?;
         let (situation, alarm) = pass.advance().await?;
         let furnished = pass.furnish().await;
@@ -205,6 +207,10 @@ impl Pass<'_> {
 
     async fn publish(&mut self, now: Timestamp) -> Result<(), Error> {
         let edit = self.edit(now);
+        if !self.holdings.sites.is_empty() {
+            // A cache that lags could bring a retired CA back, and take its successor away.
+            self.claim.confirm(self.asker.estate).await?;
+        }
         for site in &self.holdings.sites {
             if let Err(error) =
                 self.serving.targets.write(site, &self.order.service, &edit, self.asker.estate).await
@@ -230,7 +236,7 @@ impl Pass<'_> {
         let message = format!("for the Secret {}", self.order.service.beside(&self.order.secret));
         let (ca, reason) =
             (self.ca(Some(issuer)).authority().clone(), Reason::new("ServingCertificate", message));
-        let permit = self.serving.corridor.authorities.permit_service(ca, draft, reason)?;
+        let permit = self.cluster_cas.permit_other(ca, draft, reason)?;
         let issued = permit.issue(&mut self.serving.trail(self.asker)).await?;
         let certificate = Certificate::from_der(issued[0].chain[0].to_vec()).map_err(Error::signing)?;
         self.holdings.replace_pair(KeyPair { certificate, key });

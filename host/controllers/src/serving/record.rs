@@ -132,18 +132,20 @@ impl Cas {
             },
         })
     }
-}
 
-/// Applies a Secret of ours. One that no update can mend is made anew.
-pub(super) async fn put(
-    estate: &Estate,
-    secret: Value,
-    mut existing: Option<&Value>,
-) -> Result<Value, Error> {
-    if let Some(frozen) = existing.take_if(|it| it["type"] != secret["type"] || it["immutable"] == true) {
-        estate.delete(SECRET, frozen).await?;
+    /// Writes the stored Secret, if it differs. One that was made immutable is never made anew, as a leaf's
+    /// is: a crash in between would lose the CA.
+    pub(super) async fn update(
+        &self,
+        estate: &Estate,
+        stored: &Value,
+        ledger: &Ledger,
+    ) -> Result<Value, Error> {
+        let mut secret = self.to_secret(&Key::of(stored), ledger);
+        // A restore by hand may have given it another, and no update can change that.
+        secret["type"] = stored["type"].clone();
+        Ok(estate.apply(SECRET, secret, Some(stored)).await?)
     }
-    Ok(estate.apply(SECRET, secret, existing).await?)
 }
 
 /// One value of a Secret; empty if it is absent.

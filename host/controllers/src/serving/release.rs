@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::bundle::Edit;
 use super::mounts::Mounted;
 use super::name::ServiceName;
-use super::record::{SECRET, Stored, put};
+use super::record::{SECRET, Stored};
 use super::workload::Deployment;
 use super::{Asker, Error, Serving, access};
 
@@ -28,11 +28,15 @@ impl Serving {
     ) -> Result<Option<Timestamp>, Error> {
         let (Stored { cas, mut ledger }, now) = (Stored::read(&secret)?, Timestamp::now());
         if let Some(cas) = cas {
-            let over = *ledger.released.get_or_insert(now) + LINGER;
-            if now < over {
-                put(asker.estate, cas.to_secret(&Key::of(&secret), &ledger), Some(&secret)).await?;
+            // Time without a leader does not count: no successor could have claimed it then.
+            let found = *self.found_released.lock().entry(service.clone()).or_insert(now);
+            let over = found.max(*ledger.released.get_or_insert(now)) + LINGER;
+            // Nor can any successor claim an immutable Secret.
+            if now < over && secret["immutable"] != true {
+                cas.update(asker.estate, &secret, &ledger).await?;
                 return Ok(Some(over));
             }
+            asker.estate.confirm(SECRET, &secret).await?;
             // Whatever fails below, no right outlasts the certificate.
             Self::prune(asker, service, |kind, _| kind != SECRET && kind != access::SERVICE).await?;
             self.targets.ready().await?;
@@ -46,6 +50,7 @@ impl Serving {
         Self::prune(asker, service, |_, _| true).await?;
         self.expiries.remove(service);
         asker.estate.delete(SECRET, &secret).await?;
+        self.found_released.lock().remove(service);
         Ok(None)
     }
 

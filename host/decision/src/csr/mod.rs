@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
-use nodeseal_cluster::{Freshness, View};
+use nodeseal_cluster::View;
 
 use self::consider::Purpose;
 use self::judgement::Issuer;
@@ -23,8 +23,7 @@ use self::secrets::SecretAuthorities;
 pub use self::secrets::authority_in;
 pub use self::signer::{Signer, SignerName};
 use crate::RefusalKind::Retry;
-use crate::limits::client_cas;
-use crate::{ClusterCaMisuse, Corridor, Permit, Reason, Refusal, Trail};
+use crate::{ClusterCas, Corridor, Permit, Reason, Refusal, Trail};
 
 /// The part of the corridor that signing requests pass.
 pub struct Signers {
@@ -82,15 +81,12 @@ impl Signers {
             Issuer::Configured(name) => self.corridor.authorities.get(name)?,
             Issuer::Secret(name) => self.secrets.load(name, &self.corridor).await?,
         };
-        if order.is_for_custom_signer {
-            self.corridor.authorities.require_cluster_cas()?;
-            let trusted =
-                client_cas::read(&View::new(&self.corridor.caches, Freshness::Cached, None)).await?;
-            if trusted.iter().any(|ca| authority.is_trusted_through(ca)) {
-                return Err(Retry
-                    .because("AuthorityUnusable", format!("cannot sign with this CA: {ClusterCaMisuse}")));
-            }
+        if !order.is_for_custom_signer {
+            return Ok(Permit::new(reason, vec![(authority, *order.draft)]));
         }
-        Ok(Permit::new(reason, vec![(authority, *order.draft)]))
+        let permit = ClusterCas::read(&self.corridor).await?.permit_other(authority, *order.draft, reason);
+        permit.map_err(|misuse| {
+            Retry.because("AuthorityUnusable", format!("cannot sign with this CA: {misuse}"))
+        })
     }
 }

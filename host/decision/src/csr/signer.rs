@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::SecretScope;
-use crate::limits::{KubeletSigner, client_cas};
+use crate::limits::{ClusterCas, KubeletSigner};
 use crate::{Joins, Mode, Voter};
 
 /// What nodeseal does with the requests to one signer.
@@ -61,8 +61,8 @@ impl Signer {
 
     /// What judging its requests reads through caches.
     pub fn wants(&self) -> impl Iterator<Item = Want> {
-        let client_cas = (self.signs() && !self.name.is_built_in()).then(client_cas::want);
-        Joins::wants().chain(Voter::wants(&self.policies)).chain(client_cas)
+        let cluster_cas = (self.signs() && !self.name.is_built_in()).then(ClusterCas::want);
+        Joins::wants().chain(Voter::wants(&self.policies)).chain(cluster_cas)
     }
 
     /// What else judging them needs to be allowed.

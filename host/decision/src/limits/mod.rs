@@ -2,12 +2,13 @@
 
 mod allowance;
 mod ban;
-pub(crate) mod client_cas;
+mod cluster_cas;
 mod kubelet;
 mod reserved;
 
 pub use allowance::Allowance;
 pub(crate) use ban::ban_on;
+pub use cluster_cas::ClusterCas;
 pub(crate) use kubelet::KubeletSigner;
 pub(crate) use reserved::{Forbidden, is_unicast_beyond_link};
 pub use reserved::{Reservation, ReservedNames};
