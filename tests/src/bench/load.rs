@@ -11,10 +11,10 @@ use crate::usage::{self, Cost};
 #[derive(Clone, Copy, clap::Args)]
 pub(crate) struct Load {
     /// Stop each measurement after this many operations
-    #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..))]
     count: u32,
     /// Or after this many seconds, if that comes first
-    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u64).range(1..))]
     seconds: u64,
     /// Operations in flight
     #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..))]
@@ -82,6 +82,15 @@ impl Load {
 pub(crate) fn percentile(times: &mut [Duration], percent: usize) -> Duration {
     times.sort();
     times[(times.len() * percent).div_ceil(100) - 1]
+}
+
+/// Shared cores change their speed within a run, so rivals take this many turns each.
+pub(crate) const ROUNDS: usize = 3;
+
+/// The round whose CPU time is the median.
+pub(crate) fn middle<T>(mut rounds: Vec<T>, cpu: impl Fn(&T) -> Duration) -> T {
+    rounds.sort_by_key(cpu);
+    rounds.swap_remove(rounds.len() / 2)
 }
 
 /// The median of `rounds` measurements.

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 
 use self::stage::{Job, Stage, await_some};
 use crate::chart::Chart;
+use crate::load::{ROUNDS, middle};
 use crate::table::{Table, mebibytes, millis};
 use crate::usage;
 
@@ -72,9 +73,16 @@ pub(crate) async fn run(args: Args, approver: Option<&Path>, chart: &mut Chart) 
         "p50 idle",
         "Memory  ",
     ]);
+    let workers = args.workers.iter().filter(|&&worker| worker != Worker::Approver || approver.is_some());
+    let mut measured = Vec::from_iter(workers.map(|&worker| (worker, Vec::new())));
+    for _ in 0..ROUNDS {
+        for (worker, rounds) in &mut measured {
+            rounds.push(measure(&args, *worker, approver).await?);
+        }
+    }
     let mut costs = Vec::new();
-    for &worker in args.workers.iter().filter(|&&worker| worker != Worker::Approver || approver.is_some()) {
-        let (cpu, [api_server, rate, p50, memory]) = measure(&args, worker, approver).await?;
+    for (worker, rounds) in measured {
+        let (cpu, [api_server, rate, p50, memory]) = middle(rounds, |(cpu, _)| *cpu);
         let (mut shown, mut times) = (millis(cpu), String::new());
         if worker == Worker::Writes {
             shown.clear();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::future::OptionFuture;
 use nodeseal_tests::{CLUSTER_NAME, KeyKind};
 use rcgen::SigningKey;
 use serde_json::json;
@@ -14,7 +15,7 @@ use serde_json::json;
 use super::fleet::{CERTIFICATES, Fleet, Route, Want};
 use super::stage::Stage;
 use crate::chart::Chart;
-use crate::load::{Load, Measurement};
+use crate::load::{Load, Measurement, ROUNDS, middle};
 use crate::table::{Table, mebibytes, millis};
 use crate::usage;
 
@@ -117,18 +118,23 @@ async fn compare(
     let dir = &stage.cluster.dir;
     let tls = args.rsa_tls.then(|| json!({"cert": dir.join("join.crt"), "key": dir.join("join.key")}));
     let host = stage.nodeseal(|config| config["join"]["tls"] = json!(tls)).await;
-    let ours = measure(host.join_address(), host.process().pid()).await;
-    let ours = ours.with_context(|| {
-        format!("nodeseal's last audit entry: {}", host.audit().pop().unwrap_or_default())
-    })?;
-    drop(host);
+    let peer = OptionFuture::from(peer.map(|program| stage.peer(program))).await;
+    let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+    for _ in 0..ROUNDS {
+        let last_entry =
+            || format!("nodeseal's last audit entry: {}", host.audit().pop().unwrap_or_default());
+        ours.push(measure(host.join_address(), host.process().pid()).await.with_context(last_entry)?);
+        if let Some((peer, address)) = &peer {
+            let last_words = || format!("the peer's last words: {:?}", peer.log().lines().last());
+            theirs.push(measure(*address, peer.pid()).await.with_context(last_words)?);
+        }
+    }
+    let cpu = |round: &Measurement| round.costs[0].cpu;
+    let ours = middle(ours, cpu);
     report(table, "nodeseal", scenario, &ours, None)?;
 
-    if let Some(program) = peer {
-        let (peer, address) = stage.peer(program).await;
-        let theirs = measure(address, peer.pid()).await;
-        let theirs =
-            theirs.with_context(|| format!("the peer's last words: {:?}", peer.log().lines().last()))?;
+    if peer.is_some() {
+        let theirs = middle(theirs, cpu);
         report(table, PEER, scenario, &theirs, Some(&ours))?;
         let with = if scenario.callback { "with" } else { "without" };
         let work = format!("A join {with} callback, {} CA", scenario.ca_key.label());
